@@ -1,0 +1,3 @@
+module goyolox
+
+go 1.26.0
