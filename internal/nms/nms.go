@@ -66,19 +66,20 @@ func (kept *index) admit(b Box, iou float32) bool {
 	if !(width > 0 && height > 0) {
 		return true // it overlaps nothing
 	}
-	// Two boxes overlap no more than their horizontal spans do. That bounds how far away the left edge
-	// of a suppressor can be. The threshold is eased to leave room for rounding.
-	t := 0.99 * iou
-	first, last := r.x0-width*(1-t)/t, r.x0+width*(1-t)
-	for _, k := range (*kept)[kept.search(first):] {
+	// Two boxes overlap no more than their spans on either axis do. That bounds how far away the corner
+	// of a suppressor can be, in sides of b. The threshold is eased to leave room for rounding.
+	t := 0.99 * max(iou, 1e-6)
+	before, after := (1-t)/t, 1-t
+	last, reach := r.x0+width*after, height*before
+	for _, k := range (*kept)[kept.search(r.x0-width*before):] {
 		if k.x0 > last {
 			break
 		}
-		if k.y0 >= r.y1 || r.y0 >= k.y1 {
+		if dy := k.y0 - r.y0; dy*dy > reach*reach { // one test, which the processor predicts well
 			continue
 		}
 		// The conversions forbid fused multiply-adds, so that every machine keeps the same boxes.
-		shared := float32(max(0, min(k.x1, r.x1)-max(k.x0, r.x0)) * (min(k.y1, r.y1) - max(k.y0, r.y0)))
+		shared := float32(max(0, min(k.x1, r.x1)-max(k.x0, r.x0)) * max(0, min(k.y1, r.y1)-max(k.y0, r.y0)))
 		if shared/(k.area+r.area-shared) > iou {
 			return false
 		}

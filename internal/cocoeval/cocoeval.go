@@ -1,0 +1,146 @@
+// Package cocoeval scores detections by the COCO box metric, with the same results as pycocotools.
+//
+// It departs from pycocotools twice. A match with an annotation whose id is 0 counts like any other,
+// and AP is taken at Options.MaxDets, where pycocotools reports -1 for any limit but 100.
+package cocoeval
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"goyolox/internal/sample"
+)
+
+// Options adjusts Evaluate. Its zero value gives the standard metric on all cores.
+type Options struct {
+	MaxDets int // how many detections of one class count in one image; 100 if 0
+	Threads int
+}
+
+// Stats is the twelve COCO statistics as fractions, and -1 where there is no object to find.
+type Stats struct {
+	AP    float64 `json:"AP"`
+	AP50  float64 `json:"AP50"`
+	AP75  float64 `json:"AP75"`
+	APs   float64 `json:"APs"`
+	APm   float64 `json:"APm"`
+	APl   float64 `json:"APl"`
+	AR1   float64 `json:"AR1"`
+	AR10  float64 `json:"AR10"`
+	AR100 float64 `json:"AR100"` // at Options.MaxDets
+	ARs   float64 `json:"ARs"`
+	ARm   float64 `json:"ARm"`
+	ARl   float64 `json:"ARl"`
+}
+
+// OperatingPoint is what keeping the detections that score at least Confidence achieves, at IoU 0.5.
+// Confidence is a whole number of thousandths, so that it can be printed and typed back. All are -1 without objects.
+type OperatingPoint struct {
+	Precision, Recall, F1, Confidence float64
+}
+
+// ClassResult is the scores of one class. They are -1 if it has no objects.
+type ClassResult struct {
+	Name           string
+	Objects        int // without crowds and ignored ones
+	AP, AP50       float64
+	OperatingPoint           // at the class's best F1
+	Curve          []float64 // precision at IoU 0.5 for the recalls 0, 0.01 ... 1; nil without objects
+}
+
+// Result is the outcome of an evaluation.
+type Result struct {
+	Stats   Stats
+	Classes []ClassResult  // by class index
+	Best    OperatingPoint // means over the classes, at the one confidence with the best mean F1
+
+	Images, Detections int
+	MaxDets            int
+	Fullest            int // the most objects of one class in one image
+	Strays             int // detections of no class or image of the truth, which were not scored
+}
+
+// Evaluate scores dets against truth. Equal scores rank by image id and then by their order in dets.
+func Evaluate(truth *sample.Truth, dets []sample.Detection, opt Options) *Result {
+	r := &Result{
+		Classes: make([]ClassResult, len(truth.Classes)),
+		Images:  len(truth.Images), Detections: len(dets), MaxDets: cmp.Or(max(opt.MaxDets, 0), 100),
+	}
+	var classes []classData
+	classes, r.Strays = splitByClass(truth, dets)
+
+	scores := make([]classScores, len(classes))
+	var group errgroup.Group
+	group.SetLimit(cmp.Or(max(opt.Threads, 0), runtime.GOMAXPROCS(0)))
+	for c := range classes {
+		group.Go(func() error {
+			scores[c] = accumulate(match(classes[c], dets, r.MaxDets))
+			return nil
+		})
+	}
+	_ = group.Wait() // nothing fails
+
+	for c := range scores {
+		s, one := &scores[c], scores[c:c+1]
+		stats := summarise(one)
+		r.Classes[c] = ClassResult{
+			Name: truth.Classes[c].Name, Objects: s.objects[allAreas],
+			AP: stats.AP, AP50: stats.AP50, OperatingPoint: bestPoint(one), Curve: s.curve,
+		}
+		r.Fullest = max(r.Fullest, s.fullest)
+	}
+	r.Stats, r.Best = summarise(scores), bestPoint(scores)
+	return r
+}
+
+// classData is what concerns one class, for each image that has any of it, in the order of image ids.
+type classData []imageData
+
+type imageData struct {
+	image   int
+	objects []*sample.Object
+	dets    []int32 // indices of detections
+}
+
+func splitByClass(truth *sample.Truth, dets []sample.Detection) (classes []classData, strays int) {
+	classes = make([]classData, len(truth.Classes))
+	known := func(index int32, count int) bool { return index >= 0 && int(index) < count }
+	byImage := make([][]int32, len(truth.Images))
+	for i, d := range dets {
+		if known(d.Image, len(byImage)) && known(d.Class, len(classes)) {
+			byImage[d.Image] = append(byImage[d.Image], int32(i))
+		} else {
+			strays++
+		}
+	}
+	for _, image := range imagesByID(truth) {
+		cell := func(class int32) *imageData {
+			if n := len(classes[class]); n == 0 || classes[class][n-1].image != image {
+				classes[class] = append(classes[class], imageData{image: image})
+			}
+			return &classes[class][len(classes[class])-1]
+		}
+		objects := truth.Images[image].Objects
+		for i := range objects {
+			if known(objects[i].Class, len(classes)) {
+				c := cell(objects[i].Class)
+				c.objects = append(c.objects, &objects[i])
+			}
+		}
+		list := byImage[image]
+		slices.SortFunc(list, func(a, b int32) int {
+			return cmp.Or(int(dets[a].Class-dets[b].Class), int(a-b))
+		})
+		for start, end := 0, 0; start < len(list); start = end {
+			class := dets[list[start]].Class
+			for end < len(list) && dets[list[end]].Class == class {
+				end++
+			}
+			cell(class).dets = list[start:end]
+		}
+	}
+	return classes, strays
+}
