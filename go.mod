@@ -4,4 +4,8 @@ go 1.26.0
 
 require golang.org/x/image v0.48.0
 
-require golang.org/x/sync v0.25.0
+require (
+	github.com/disintegration/gift v1.2.1
+	golang.org/x/sync v0.25.0
+	golang.org/x/sys v0.50.0
+)

@@ -1,0 +1,66 @@
+// Package augment turns a dataset into training batches: mosaic, affine, mixup, HSV, flip and letterbox, on a pool of goroutines.
+//
+// A sample is a pure function of (seed, step, lane), where a lane is a position in the global batch.
+// Workers, ranks, caching and the step at which a loader starts change nothing in it.
+package augment
+
+import (
+	"image"
+
+	"goyolox/augment/internal/raster"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+// Recipe says how samples are augmented. The zero Recipe is letterbox only.
+type Recipe struct {
+	// These are probabilities. Mixup applies to mosaics only. A Flip of 0 also stops mixup's mirror.
+	Mosaic, Mixup, HSV, Flip, Dropout, Blur, Contrast, Gamma float64
+	// These bound a mosaic's warp: angles in degrees and a share of the side, each either way, and a range of scales.
+	Degrees, Shear, Translate, ScaleMin, ScaleMax float64
+}
+
+// Validate returns a usage error that names the first flag out of range.
+func (r Recipe) Validate() error {
+	for _, setting := range []struct {
+		flag        string
+		value, most float64
+	}{
+		{"mosaic", r.Mosaic, 1}, {"mixup", r.Mixup, 1}, {"hsv", r.HSV, 1}, {"flip", r.Flip, 1},
+		{"dropout", r.Dropout, 1}, {"blur", r.Blur, 1}, {"contrast", r.Contrast, 1}, {"gamma", r.Gamma, 1},
+		// Shears of 45 degrees on both axes would flatten the picture to a line.
+		{"degrees", r.Degrees, 180}, {"shear", r.Shear, 40}, {"translate", r.Translate, 1},
+	} {
+		if inRange := setting.value >= 0 && setting.value <= setting.most; !inRange {
+			return usage.Errorf("--%s is %g; give a value from 0 to %g", setting.flag, setting.value, setting.most)
+		}
+	}
+	unused := r.Mosaic == 0 && r.ScaleMin == 0 && r.ScaleMax == 0
+	if inRange := r.ScaleMin >= 0.01 && r.ScaleMin <= r.ScaleMax && r.ScaleMax <= 100; !inRange && !unused {
+		return usage.Errorf("--scale is %g,%g; give two values from 0.01 to 100, the smaller first", r.ScaleMin, r.ScaleMax)
+	}
+	return nil
+}
+
+// MaxBoxes bounds the boxes of a sample, given those of the fullest image. No box is ever dropped for room.
+func MaxBoxes(r Recipe, sourceMax int) int {
+	switch {
+	case r.Mosaic == 0:
+		return sourceMax
+	case r.Mixup == 0:
+		return 4 * sourceMax
+	default:
+		return 5 * sourceMax
+	}
+}
+
+// Letterbox scales img to fit size and writes it to the top-left corner of dst, on grey, with the very pixels of upstream's
+// OpenCV preprocessing. dst is [Height][Width][sample.PixelBytes]. Dividing by ratio takes boxes back to img.
+func Letterbox(dst []byte, size sample.Size, img sample.Image) (ratio float64) {
+	canvas := sample.Image{Pix: dst, Width: size.Width, Height: size.Height}
+	fitted, ratio := raster.Fit(img.Width, img.Height, size)
+	raster.Resize(canvas, fitted, img)
+	raster.Fill(canvas, image.Rect(fitted.Width, 0, size.Width, fitted.Height), raster.Grey)
+	raster.Fill(canvas, image.Rect(0, fitted.Height, size.Width, size.Height), raster.Grey)
+	return ratio
+}

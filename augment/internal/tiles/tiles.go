@@ -1,0 +1,179 @@
+// Package tiles decodes each image once and keeps it, scaled to fit the input size, for as long as samples may use it.
+// It is only a cache: what Get returns never depends on what was asked before.
+package tiles
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"goyolox/augment/internal/plan"
+	"goyolox/augment/internal/raster"
+	"goyolox/internal/sample"
+)
+
+// Store holds the tiles of one dataset. It is safe for concurrent use.
+type Store struct {
+	source  sample.Source
+	size    sample.Size
+	log     *slog.Logger
+	decodes atomic.Int64
+
+	mu      sync.Mutex
+	passing map[int]*entry // dropped once their steps are over
+	kept    map[int]*entry // held to the end
+	budget  int64          // bytes that kept tiles may still take
+	spare   [][]byte       // of dropped tiles, each large enough for any
+	memory  memory
+	bad     []string
+	isBad   map[int]bool
+}
+
+type entry struct {
+	loaded sync.Once
+	tile   plan.Tile
+	err    error
+	until  int // the last step that may use it
+}
+
+// New returns a store that keeps the first budget bytes of tiles for good. An epoch visits every image once,
+// so no policy of eviction would hit more often.
+func New(source sample.Source, size sample.Size, budget int64, log *slog.Logger) *Store {
+	return &Store{
+		source: source, size: size, budget: budget, log: log,
+		passing: map[int]*entry{}, kept: map[int]*entry{}, isBad: map[int]bool{},
+	}
+}
+
+// Get returns the tile of an image, valid until Retire is called with a step of until or later.
+// The error wraps sample.ErrBad if the image cannot be used.
+func (s *Store) Get(ctx context.Context, index, until int) (*plan.Tile, error) {
+	s.mu.Lock()
+	e := s.kept[index]
+	if e == nil {
+		if e = s.passing[index]; e == nil {
+			e = &entry{until: until}
+			s.passing[index] = e
+		}
+		e.until = max(e.until, until)
+	}
+	s.mu.Unlock()
+	e.loaded.Do(func() {
+		if e.err = s.load(ctx, index, e); errors.Is(e.err, sample.ErrBad) {
+			s.ReportBad(index, e.err)
+		}
+	})
+	return &e.tile, e.err
+}
+
+func (s *Store) load(ctx context.Context, index int, e *entry) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: panic: %v", sample.ErrBad, cause)
+		}
+	}()
+	s.decodes.Add(1)
+	loaded, err := s.source.Load(ctx, index, s.size)
+	if err != nil {
+		return err
+	}
+	src := loaded.Image
+	if src.Width < 1 || src.Height < 1 {
+		return fmt.Errorf("%w: it has no pixels", sample.ErrBad)
+	}
+	fitted, _ := raster.Fit(src.Width, src.Height, s.size)
+	pix, err := s.allocate(index, e, fitted)
+	if err != nil {
+		return err
+	}
+	e.tile.Image = sample.Image{Pix: pix[:fitted.Width*fitted.Height*sample.PixelBytes], Width: fitted.Width, Height: fitted.Height}
+	raster.Resize(e.tile.Image, fitted, src)
+	e.tile.Boxes = scaleBoxes(loaded, fitted)
+	return nil
+}
+
+// scaleBoxes follows the pixels on each axis, since the sides were rounded. It drops boxes that cover nothing.
+func scaleBoxes(loaded sample.Sample, to sample.Size) []sample.Box {
+	scale := func(x float32, from, to int) float32 {
+		return float32(min(max(float64(x)*float64(to)/float64(from), 0), float64(to)))
+	}
+	boxes := make([]sample.Box, 0, len(loaded.Boxes))
+	for _, b := range loaded.Boxes {
+		b.X0, b.X1 = scale(b.X0, loaded.Image.Width, to.Width), scale(b.X1, loaded.Image.Width, to.Width)
+		b.Y0, b.Y1 = scale(b.Y0, loaded.Image.Height, to.Height), scale(b.Y1, loaded.Image.Height, to.Height)
+		if b.X1 > b.X0 && b.Y1 > b.Y0 {
+			boxes = append(boxes, b)
+		}
+	}
+	return boxes
+}
+
+func (s *Store) allocate(index int, e *entry, fitted sample.Size) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := raster.PaddedBytes(fitted); int64(n) <= s.budget {
+		s.budget -= int64(n)
+		delete(s.passing, index)
+		s.kept[index] = e
+		return s.memory.take(n)
+	}
+	if last := len(s.spare) - 1; last >= 0 {
+		pix := s.spare[last]
+		s.spare = s.spare[:last]
+		return pix, nil
+	}
+	return s.memory.take(raster.PaddedBytes(s.size))
+}
+
+// Retire drops the tiles that no later step may use. All steps up to this one must be finished.
+func (s *Store) Retire(step int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for index, e := range s.passing {
+		if e.until <= step {
+			delete(s.passing, index)
+			if e.tile.Image.Pix != nil {
+				s.spare = append(s.spare, e.tile.Image.Pix)
+			}
+		}
+	}
+}
+
+// Free returns all memory to the system. No tile may be in use, and the store is finished but for its counts.
+func (s *Store) Free() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.passing, s.kept, s.spare = nil, nil, nil
+	s.memory.free()
+}
+
+// ReportBad counts and names an image, the first time that it is reported.
+func (s *Store) ReportBad(index int, cause error) {
+	name := s.source.Name(index)
+	s.mu.Lock()
+	known := s.isBad[index]
+	if !known {
+		s.isBad[index] = true
+		s.bad = append(s.bad, name)
+	}
+	s.mu.Unlock()
+	if known {
+		return
+	}
+	message := cause.Error()
+	if !strings.Contains(message, name) {
+		message = name + ": " + message
+	}
+	s.log.Warn("Training on another image in place of " + message)
+}
+
+// Counts returns the number of decodes, and the names of the bad images in the order they were met.
+func (s *Store) Counts() (decodes int64, bad []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.decodes.Load(), s.bad[:len(s.bad):len(s.bad)]
+}

@@ -1,0 +1,229 @@
+package augment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"goyolox/augment/internal/raster"
+	"goyolox/augment/internal/tiles"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+// Config sets up a Loader.
+type Config struct {
+	Source sample.Source
+	Recipe Recipe
+	Size   sample.Size
+	Seed   uint64
+	// Batch is the number of lanes over all ranks. This loader fills Lanes of them, from FirstLane.
+	Batch, FirstLane, Lanes int
+	// FirstStep is the step of the first batch. Steps count from 0.
+	FirstStep int
+	// PlainFrom is the first step with no mosaic, affine or mixup. Give math.MaxInt for none.
+	PlainFrom int
+	// Workers is the number of goroutines, at least 1.
+	Workers int
+	// CacheBytes is how much of the dataset to keep decoded, beyond the recent images that are always held.
+	CacheBytes int64
+	// Buffers receive the batches' pixels, Lanes x Height x Width x 4 bytes each. Their count bounds the prefetch.
+	Buffers [][]byte
+	Log     *slog.Logger
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.Source == nil || c.Source.Len() == 0:
+		return usage.Errorf("the training data has no images")
+	case min(c.Size.Height, c.Size.Width) < 1 || max(c.Size.Height, c.Size.Width) > raster.MaxSide:
+		return usage.Errorf("--size is %dx%d; sides run from 1 to %d", c.Size.Height, c.Size.Width, raster.MaxSide)
+	case c.Lanes < 1 || c.FirstLane < 0 || c.FirstLane+c.Lanes > c.Batch:
+		return fmt.Errorf("augment: %d lanes from lane %d do not lie in a batch of %d", c.Lanes, c.FirstLane, c.Batch)
+	case len(c.Buffers) == 0:
+		return errors.New("augment: no buffers")
+	}
+	for _, buffer := range c.Buffers {
+		if len(buffer) < c.Lanes*c.sampleBytes() {
+			return fmt.Errorf("augment: a buffer has %d bytes, and a batch needs %d", len(buffer), c.Lanes*c.sampleBytes())
+		}
+	}
+	return c.Recipe.Validate()
+}
+
+func (c *Config) sampleBytes() int { return c.Size.Height * c.Size.Width * sample.PixelBytes }
+
+// Batch is one step's samples. All of it belongs to the loader again after Release.
+type Batch struct {
+	Step int
+	// Pixels is [Lanes][Height][Width][blue, green, red, 0], at the start of one of Config.Buffers.
+	Pixels []byte
+	// Boxes are each lane's, within the picture and with both sides over one pixel.
+	Boxes [][]sample.Box
+
+	begun, finished int // lanes
+	err             error
+	lent            bool
+}
+
+// Stats counts a loader's work so far, prefetched batches included.
+type Stats struct {
+	Samples, Decodes int64
+	// BadFiles names each image that had to be replaced, once. The caller must not change it.
+	BadFiles []string
+}
+
+// Loader makes batches ahead of their use. Its methods are safe for concurrent use.
+type Loader struct {
+	config  Config
+	order   sample.Order
+	tiles   *tiles.Store
+	cancel  context.CancelFunc
+	samples atomic.Int64
+
+	// painting is read-held while a buffer is written. Close takes it, and need not wait for a worker stuck on storage.
+	painting sync.RWMutex
+
+	mu       sync.Mutex
+	work     sync.Cond // a buffer came free
+	done     sync.Cond // a batch is finished
+	free     []*Batch
+	queue    []*Batch // in step order; only the last has lanes not yet begun
+	nextStep int
+	stopped  bool // a sample failed, so no later step is begun
+	closed   bool
+}
+
+var errClosed = errors.New("augment: the loader is closed")
+
+// NewLoader starts the workers. The caller must Close it.
+func NewLoader(config Config) (*Loader, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	if config.Source.Len() <= smallSet {
+		config.CacheBytes = math.MaxInt64
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &Loader{
+		config:   config,
+		order:    config.Source.Order(config.Seed, config.Batch),
+		tiles:    tiles.New(config.Source, config.Size, config.CacheBytes, config.Log),
+		cancel:   cancel,
+		nextStep: config.FirstStep,
+	}
+	l.work.L, l.done.L = &l.mu, &l.mu
+	for _, buffer := range config.Buffers {
+		l.free = append(l.free, &Batch{Pixels: buffer[:config.Lanes*config.sampleBytes()], Boxes: make([][]sample.Box, config.Lanes)})
+	}
+	var workers sync.WaitGroup
+	for range max(config.Workers, 1) {
+		workers.Go(func() { newWorker(ctx, l).run() })
+	}
+	go func() {
+		workers.Wait()
+		l.tiles.Free()
+	}()
+	return l, nil
+}
+
+// Next waits for the next batch in step order. Once a batch has failed, it returns that error every time.
+func (l *Loader) Next(ctx context.Context) (*Batch, error) {
+	defer context.AfterFunc(ctx, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.done.Broadcast()
+	})()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		switch {
+		case l.closed:
+			return nil, errClosed
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case len(l.queue) > 0 && l.queue[0].err != nil:
+			return nil, l.queue[0].err
+		case len(l.queue) > 0 && l.queue[0].finished == l.config.Lanes:
+			batch := l.queue[0]
+			l.queue = append(l.queue[:0], l.queue[1:]...)
+			batch.lent = true
+			l.tiles.Retire(batch.Step)
+			return batch, nil
+		}
+		l.done.Wait()
+	}
+}
+
+// Release gives a batch's buffer back, to be filled with a later step.
+func (l *Loader) Release(batch *Batch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if batch != nil && batch.lent {
+		batch.lent = false
+		l.free = append(l.free, batch)
+		l.work.Broadcast()
+	}
+}
+
+// Stats may be called at any time, also after Close.
+func (l *Loader) Stats() Stats {
+	decodes, bad := l.tiles.Counts()
+	return Stats{Samples: l.samples.Load(), Decodes: decodes, BadFiles: bad}
+}
+
+// Close stops the workers. When it returns, none will touch the buffers again.
+func (l *Loader) Close() {
+	l.mu.Lock()
+	l.closed = true
+	l.work.Broadcast()
+	l.done.Broadcast()
+	l.mu.Unlock()
+	l.painting.Lock()
+	defer l.painting.Unlock()
+	l.cancel()
+}
+
+// begin waits for a sample to make. The batch is nil once the loader is closed.
+func (l *Loader) begin() (batch *Batch, slot int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for !l.closed {
+		if n := len(l.queue); n > 0 && l.queue[n-1].begun < l.config.Lanes && l.queue[n-1].err == nil {
+			batch = l.queue[n-1]
+			batch.begun++
+			return batch, batch.begun - 1
+		}
+		if len(l.free) == 0 || l.stopped {
+			l.work.Wait()
+			continue
+		}
+		batch = l.free[0]
+		l.free = append(l.free[:0], l.free[1:]...)
+		batch.Step, batch.begun, batch.finished = l.nextStep, 0, 0
+		l.queue = append(l.queue, batch)
+		l.nextStep++
+	}
+	return nil, 0
+}
+
+func (l *Loader) finish(batch *Batch, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	batch.finished++
+	if err == nil {
+		l.samples.Add(1)
+	} else if batch.err == nil {
+		batch.err, l.stopped = err, true
+	}
+	if err != nil || batch.finished == l.config.Lanes {
+		l.done.Broadcast()
+	}
+}

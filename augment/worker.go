@@ -1,0 +1,148 @@
+package augment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"goyolox/augment/internal/plan"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+const (
+	// smallSet is the largest dataset that stays in memory whole, so that partners can be drawn from all of it.
+	// A larger one holds about as many of its latest images.
+	smallSet = 1024
+	// searchLimit bounds the search for a readable image.
+	searchLimit = 256
+	// panicLimit bounds the attempts at a sample whose making panics.
+	panicLimit = 4
+)
+
+// worker makes one sample at a time.
+type worker struct {
+	ctx    context.Context
+	loader *Loader
+	config *Config
+	window int // how many steps back a lane looks for partners
+	source rand.PCG
+	random *rand.Rand
+	plan   plan.Plan
+
+	step, lane int
+}
+
+func newWorker(ctx context.Context, l *Loader) *worker {
+	w := &worker{ctx: ctx, loader: l, config: &l.config, window: min(max(smallSet/l.config.Batch, 4), 32)}
+	w.random = rand.New(&w.source)
+	return w
+}
+
+func (w *worker) run() {
+	for {
+		batch, slot := w.loader.begin()
+		if batch == nil {
+			return
+		}
+		w.step, w.lane = batch.Step, w.config.FirstLane+slot
+		err := w.make(batch.Pixels[slot*w.config.sampleBytes():][:w.config.sampleBytes()])
+		batch.Boxes[slot] = append(batch.Boxes[slot][:0], w.plan.Boxes...)
+		w.loader.finish(batch, err)
+	}
+}
+
+// make paints the sample, and leaves its boxes in the plan. An image that makes it panic is treated as a bad one.
+func (w *worker) make(pix []byte) error {
+	w.source.Seed(streamSeeds(w.config.Seed, w.step, w.lane))
+	from := w.step
+	for attempt := 1; ; attempt++ {
+		own, at, err := w.latestReadable(from)
+		if err != nil {
+			return err
+		}
+		cause, err := w.paint(pix, own)
+		if cause == nil {
+			return err
+		}
+		if attempt == panicLimit {
+			return fmt.Errorf("augmentation failed on %d images in a row: %v", panicLimit, cause)
+		}
+		w.loader.tiles.ReportBad(w.loader.order.At(at, w.lane), fmt.Errorf("panic in augmentation: %v", cause))
+		from = at - 1
+	}
+}
+
+func (w *worker) paint(pix []byte, own *plan.Tile) (panicked any, err error) {
+	defer func() { panicked = recover() }()
+	recipe := plan.Recipe(w.config.Recipe)
+	if w.step >= w.config.PlainFrom {
+		recipe.Mosaic = 0
+	}
+	if err := w.plan.Draw(w.random, recipe, w.config.Size, own, w.partner); err != nil {
+		return nil, err
+	}
+	w.loader.painting.RLock()
+	defer w.loader.painting.RUnlock()
+	if w.ctx.Err() == nil {
+		w.plan.Render(pix)
+	}
+	return nil, w.ctx.Err()
+}
+
+// latestReadable returns the lane's image of step from or, if that is bad, the readable one before it, with its step.
+func (w *worker) latestReadable(from int) (tile *plan.Tile, at int, err error) {
+	until := w.step
+	if w.config.Recipe.Mosaic > 0 {
+		until = max(until, min(from+w.window, w.config.PlainFrom-1))
+	}
+	for at = from; at > from-searchLimit; at-- {
+		if tile, err = w.get(w.loader.order.At(at, w.lane), until); !errors.Is(err, sample.ErrBad) {
+			return tile, at, err
+		}
+	}
+	return nil, 0, nothingReadable(err)
+}
+
+// partner draws an image for a mosaic or a mixup, from among those that are in memory anyway.
+func (w *worker) partner(random *rand.Rand) (tile *plan.Tile, err error) {
+	images := w.config.Source.Len()
+	if images > smallSet {
+		tile, _, err = w.latestReadable(w.step - 1 - random.IntN(w.window))
+		return tile, err
+	}
+	for range searchLimit {
+		if tile, err = w.get(random.IntN(images), w.step); !errors.Is(err, sample.ErrBad) {
+			return tile, err
+		}
+	}
+	return nil, nothingReadable(err)
+}
+
+func (w *worker) get(index, until int) (*plan.Tile, error) {
+	if err := w.ctx.Err(); err != nil {
+		return nil, err
+	}
+	return w.loader.tiles.Get(w.ctx, index, until)
+}
+
+// nothingReadable does not wrap last, since this is more than one bad image.
+func nothingReadable(last error) error {
+	return usage.Errorf("found no readable training image in %d tries (the last: %s); check --images, or run goyolox check",
+		searchLimit, last.Error())
+}
+
+// streamSeeds gives each (seed, step, lane) a generator state of its own.
+func streamSeeds(seed uint64, step, lane int) (high, low uint64) {
+	high = scramble(seed ^ 0x6175676d656e74) // apart from other users of the run's seed
+	low = scramble(high ^ (uint64(step)<<24 | uint64(lane)))
+	return scramble(high + low), low
+}
+
+// scramble is SplitMix64's one-to-one mixing function.
+func scramble(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
