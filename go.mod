@@ -9,3 +9,8 @@ require (
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.50.0
 )
+
+require (
+	github.com/nlpodyssey/gopickle v0.3.0
+	golang.org/x/text v0.44.0 // indirect
+)

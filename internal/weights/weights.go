@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"goyolox/internal/usage"
 )
@@ -26,7 +27,8 @@ type File struct {
 	Metadata map[string]string
 }
 
-// Read loads a weights file, whose format is told by its content. Its errors are usage errors that name the file.
+// Read loads a weights file, whose format is told by its content. Of a PyTorch checkpoint it takes
+// the model's tensors, and runs nothing in it. Its errors are usage errors that name the file.
 func Read(path string) (*File, error) {
 	content, err := os.ReadFile(path)
 	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
@@ -44,7 +46,24 @@ func Parse(name string, content []byte) (*File, error) {
 	if err != nil {
 		return nil, usage.Errorf("%s: %w", name, err)
 	}
+	f.unwrap()
 	return f, nil
+}
+
+// unwrap removes what DistributedDataParallel and torch.compile put before every name.
+func (f *File) unwrap() {
+	for _, prefix := range []string{"module.", "_orig_mod."} {
+		bare := make(map[string]Tensor, len(f.Tensors))
+		for name, t := range f.Tensors {
+			if rest, ok := strings.CutPrefix(name, prefix); ok {
+				bare[rest] = t
+			}
+		}
+		if len(bare) > 0 && len(bare) == len(f.Tensors) {
+			f.Tensors = bare
+			f.unwrap()
+		}
+	}
 }
 
 func parse(content []byte) (*File, error) {
@@ -55,6 +74,10 @@ func parse(content []byte) (*File, error) {
 		return nil, errors.New("the file is empty; " + advice)
 	case isSafetensors(content):
 		return parseSafetensors(content)
+	case isPth(content):
+		return parsePth(content)
+	case len(content) > 2 && content[0] == 0x08 && content[2] == 0x12: // a version, then a producer
+		return nil, errors.New("this is an ONNX model, whose batch norms are folded away; " + advice)
 	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
 		return nil, errors.New("this is a Git LFS pointer, not the weights; run `git lfs pull`")
 	case bytes.HasPrefix(text, []byte("<")):
