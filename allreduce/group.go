@@ -1,0 +1,134 @@
+// Package allreduce joins the processes of a training job into a Group, whose collectives run over a TCP ring.
+//
+// A process first calls Locate. If the Placement asks it to spawn ranks it calls Supervise, and otherwise Join.
+package allreduce
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"goyolox/internal/usage"
+)
+
+// Group is one rank's handle on its job.
+//
+// All ranks call the same collectives in the same order, one at a time. A collective waits for as long as the
+// other ranks' heartbeats go on. Once one has failed, all later ones return Err.
+// Failed, Err, Abort and Close may be called from any goroutine, and the last two interrupt a running collective.
+type Group interface {
+	Rank() int
+	Size() int
+	// Local is this rank's place among those on its host.
+	Local() (rank, size int)
+
+	// Sum adds buf across the ranks, in place. All end with identical bits. It does not allocate.
+	Sum(buf []float32) error
+	// Broadcast returns root's data on every rank.
+	Broadcast(data []byte, root int) ([]byte, error)
+	// AllGather returns every rank's data, by rank.
+	AllGather(data []byte) ([][]byte, error)
+	// Gather is AllGather on root, and returns nil elsewhere.
+	Gather(data []byte, root int) ([][]byte, error)
+	// Barrier returns once every rank has called it.
+	Barrier() error
+
+	// Failed is closed once any rank has died, frozen or aborted.
+	Failed() <-chan struct{}
+	// Err is nil until then. It names that rank.
+	Err() error
+	// Abort tells the other ranks why this one fails. A usage error stays one for them.
+	Abort(cause error)
+	// Close leaves the job. It is no failure, unless another rank goes on to call a collective.
+	Close() error
+}
+
+var errUnexplained = errors.New("no cause was given")
+
+// Alone returns the Group of a job with one rank.
+func Alone() Group { return &alone{failed: make(chan struct{})} }
+
+type alone struct {
+	abort  sync.Once
+	failed chan struct{}
+	cause  error
+}
+
+func (*alone) Rank() int                 { return 0 }
+func (*alone) Size() int                 { return 1 }
+func (*alone) Local() (rank, size int)   { return 0, 1 }
+func (a *alone) Sum([]float32) error     { return a.Err() }
+func (a *alone) Barrier() error          { return a.Err() }
+func (a *alone) Failed() <-chan struct{} { return a.failed }
+func (*alone) Close() error              { return nil }
+
+func (a *alone) Broadcast(data []byte, root int) ([]byte, error) {
+	return data, cmp.Or(checkRoot(root, 1), a.Err())
+}
+
+func (a *alone) AllGather(data []byte) ([][]byte, error) { return a.Gather(data, 0) }
+
+func (a *alone) Gather(data []byte, root int) ([][]byte, error) {
+	return [][]byte{data}, cmp.Or(checkRoot(root, 1), a.Err())
+}
+
+func (a *alone) Err() error {
+	select {
+	case <-a.failed:
+		return a.cause
+	default:
+		return nil
+	}
+}
+
+func (a *alone) Abort(cause error) {
+	a.abort.Do(func() {
+		a.cause = cmp.Or(cause, errUnexplained)
+		close(a.failed)
+	})
+}
+
+func checkRoot(root, size int) error {
+	if root < 0 || root >= size {
+		return fmt.Errorf("there is no rank %d among %d", root, size)
+	}
+	return nil
+}
+
+// Agree is a collective that checks that all ranks hold the same facts, such as "model": "nano".
+// If not, it returns the same usage error on every rank, with both values of each fact that differs.
+func Agree(g Group, facts map[string]string) error {
+	own, err := json.Marshal(facts)
+	if err != nil {
+		return err
+	}
+	all, err := g.AllGather(own)
+	if err != nil {
+		return err
+	}
+	byRank := make([]map[string]string, len(all))
+	names := map[string]string{}
+	for rank, text := range all {
+		if err := json.Unmarshal(text, &byRank[rank]); err != nil {
+			return fmt.Errorf("read the settings of rank %d: %w", rank, err)
+		}
+		maps.Copy(names, byRank[rank])
+	}
+	var differences []string
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		first := byRank[0][name]
+		if rank := slices.IndexFunc(byRank, func(f map[string]string) bool { return f[name] != first }); rank > 0 {
+			differences = append(differences, fmt.Sprintf("%s is %s on rank 0 but %s on rank %d",
+				name, cmp.Or(first, "not set"), cmp.Or(byRank[rank][name], "not set"), rank))
+		}
+	}
+	if len(differences) > 0 {
+		return usage.Errorf("the ranks differ: %s; start them all with the same version, data and settings", strings.Join(differences, "; "))
+	}
+	return nil
+}

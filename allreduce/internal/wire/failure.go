@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"fmt"
+
+	"goyolox/internal/usage"
+)
+
+// maxMessage keeps a failure well inside a frame and a pipe's buffer, even if every byte needs escaping.
+const maxMessage = 8 << 10
+
+// Failure is the news that ends a job, as it travels between ranks.
+type Failure struct {
+	Rank    int    `json:"rank"` // the rank at fault
+	Message string `json:"message"`
+	Usage   bool   `json:"usage,omitempty"`
+	Silent  bool   `json:"silent,omitempty"` // the rank is frozen or cut off, so it may never exit
+}
+
+// Failf blames a rank.
+func Failf(rank int, format string, args ...any) *Failure {
+	message := fmt.Sprintf(format, args...)
+	if len(message) > maxMessage {
+		message = message[:maxMessage] + "..."
+	}
+	return &Failure{Rank: rank, Message: message}
+}
+
+// FailureOf puts a rank's own error into the form that travels, keeping its kind.
+func FailureOf(rank int, err error) *Failure {
+	f := Failf(rank, "%v", err)
+	f.Usage = usage.Is(err)
+	return f
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Err returns f as an error of the kind that it had on the rank it came from.
+func (f *Failure) Err() error {
+	if f.Usage {
+		return usage.Mark(f)
+	}
+	return f
+}
