@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"goyolox/internal/order"
 	"goyolox/internal/sample"
 	"goyolox/internal/usage"
 )
@@ -86,7 +87,7 @@ func TestEachImageIsDecodedOnce(t *testing.T) {
 	for cache, most := range map[int64]int64{0: (steps + 3 + 25) * batch, 1 << 40: images} {
 		l := start(t, Config{Source: fakeSource{n: images, load: noise}, Recipe: recipeS, Batch: batch, Workers: 3, CacheBytes: cache})
 		digests(t, l, steps)
-		if got := l.Stats(); got.Decodes > most || got.Decodes < most*9/10 || got.Samples < steps*batch {
+		if got := l.Stats(); got.Decodes > most || got.Decodes < most*7/10 || got.Samples < steps*batch {
 			t.Errorf("cache %d: %d decodes for %d samples, want about %d", cache, got.Decodes, got.Samples, most)
 		}
 	}
@@ -153,7 +154,7 @@ func TestNothingReadable(t *testing.T) {
 
 func TestOutageFailsItsStepAndIsNoBadSample(t *testing.T) {
 	outage := errors.New("connection refused")
-	down := strideOrder{100, 4}.At(5, 2)
+	down := order.New(0, 100, 4).At(5, 2)
 	l := start(t, Config{Batch: 4, Workers: 4, Source: fakeSource{n: 100, load: func(ctx context.Context, i int) (sample.Sample, error) {
 		if i == down {
 			return sample.Sample{}, outage

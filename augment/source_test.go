@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"goyolox/internal/order"
 	"goyolox/internal/sample"
 )
 
@@ -30,12 +31,7 @@ func (s fakeSource) Load(ctx context.Context, i int, _ sample.Size) (sample.Samp
 	return s.load(ctx, i)
 }
 
-func (s fakeSource) Order(_ uint64, lanes int) sample.Order { return strideOrder{s.n, lanes} }
-
-// strideOrder visits every image by steps of a prime.
-type strideOrder struct{ n, lanes int }
-
-func (o strideOrder) At(step, lane int) int { return ((step*o.lanes+lane)*7919%o.n + o.n) % o.n }
+func (s fakeSource) Order(seed uint64, lanes int) sample.Order { return order.New(seed, s.n, lanes) }
 
 func blank(width, height int) sample.Image {
 	return sample.Image{Pix: make([]byte, width*height*sample.PixelBytes), Width: width, Height: height}
