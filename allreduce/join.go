@@ -56,7 +56,7 @@ func Join(ctx context.Context, c Config) (Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	if meeting.Token == "" && p.LocalRank == 0 && !meeting.OneHost {
+	if meeting.Token == "" && p.LocalRank == 0 {
 		meeting.Log.Warn("GOYOLOX_TOKEN is not set, so anyone who can reach this job's port can join it. Set the same secret token on all hosts.")
 	}
 	seat, err := meet.Join(ctx, meeting)

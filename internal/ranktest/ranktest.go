@@ -1,4 +1,4 @@
-// Package ranktest gives tests the ranks of a job inside one process, joined over loopback.
+// Package ranktest gives tests the ranks of a job: inside one process, joined over loopback, or as processes to watch and signal.
 package ranktest
 
 import (

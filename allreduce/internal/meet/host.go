@@ -80,7 +80,7 @@ func cannotListen(address string, err error) error {
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = cause.Err
 	}
-	return usage.Errorf("rank 0 cannot listen on %s: %w; give all ranks another port with --dist-url tcp://HOST:PORT", address, err)
+	return usage.Errorf("rank 0 cannot listen on %s: %w; give all ranks another port with --dist-url tcp://HOST:PORT, and each host its own --machine_rank", address, err)
 }
 
 // roster holds the ranks that have called, by rank.
