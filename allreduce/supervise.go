@@ -23,7 +23,6 @@ func Supervise(p Placement, args []string, stdout io.Writer) (status int, err er
 		if socket, p.Address, err = loopbackSocket(); err != nil {
 			return 1, fmt.Errorf("open a port for the ranks to meet at: %w", err)
 		}
-		defer socket.Close()
 		env = append(env, tokenVariable+"="+rand.Text())
 	}
 	ranks := make([]supervise.Rank, p.Spawn)

@@ -22,7 +22,7 @@ type Rank struct {
 	Number int
 	Env    []string  // beyond the supervisor's own
 	Stdout io.Writer // or nil
-	File   *os.File  // or nil
+	File   *os.File  // or nil; Run closes it once the rank has it
 }
 
 // report is a rank's last word to its supervisor.
@@ -64,6 +64,7 @@ func start(program string, args []string, rank Rank) (*child, error) {
 		return nil, err
 	}
 	defer childEnd.Close()
+	defer rank.File.Close()
 	cmd := &exec.Cmd{
 		Path: program, Args: append([]string{os.Args[0]}, args...), Env: append(os.Environ(), rank.Env...),
 		Stdout: rank.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{childEnd, rank.File},
