@@ -2,7 +2,7 @@
 
 import sys
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # type: ignore
 
 events = EventAccumulator(sys.argv[1]).Reload()
 for tag in sorted(events.Tags()["scalars"]):
