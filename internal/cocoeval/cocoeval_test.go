@@ -189,3 +189,27 @@ func TestNothingToFindOrNothingFound(t *testing.T) {
 		}
 	}
 }
+
+func TestDiagnose(t *testing.T) {
+	truth := oneImage(square(0))
+	right, misplaced, misnamed := []sample.Detection{hit(0, 0, 1)}, []sample.Detection{hit(0, 5, 1)}, []sample.Detection{hit(0, 0, 1)}
+	misnamed[0].Class = 1
+	for _, c := range []struct {
+		dets  []sample.Detection
+		clues Clues
+		want  string
+	}{
+		{right, Clues{Steps: 1, FromScratch: true, Scale: 0.1}, ""},
+		{misplaced, Clues{Steps: 9000, Scale: 0.25}, "2.5 px"},
+		{misplaced, Clues{Steps: 300, FromScratch: true, Scale: 1}, "-c coco"},
+		{misnamed, Clues{Steps: 9000, FromScratch: true, Scale: 1}, "classes probably do not match"},
+		{misplaced, Clues{Steps: 12}, "12 steps"},
+		{nil, Clues{}, "no detections"},
+		{misplaced, Clues{}, "check --preview"},
+	} {
+		got := Diagnose(truth, c.dets, Evaluate(truth, c.dets, Options{}), c.clues)
+		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%+v: got %q, want %q", c.clues, got, c.want)
+		}
+	}
+}
