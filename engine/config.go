@@ -1,0 +1,82 @@
+// Package engine trains and evaluates YOLOX models on any device and any number of ranks.
+package engine
+
+import (
+	"log/slog"
+	"time"
+
+	"goyolox/allreduce"
+	"goyolox/augment"
+	"goyolox/internal/checkpoint"
+	"goyolox/internal/device"
+	"goyolox/internal/sample"
+	"goyolox/internal/schedule"
+	"goyolox/internal/step"
+	"goyolox/models"
+)
+
+// Config describes a training run. All ranks give the same, but for Device, Group, Reducer and Workers.
+type Config struct {
+	Device  device.Device
+	Group   allreduce.Group
+	Reducer device.Reducer // between GPUs; nil sums over Group
+
+	Model          models.Config
+	FreezeBackbone bool
+	Classes        []string
+	Start          *checkpoint.Weights    // to fine-tune; nil trains from scratch
+	Resume         *checkpoint.Checkpoint // wins over Start
+
+	Train, Val  sample.Source // Val may be nil
+	Recipe      augment.Recipe
+	Workers     int
+	Cache       bool
+	MaxBadShare float64 // of the training images that may be unreadable
+
+	Schedule      schedule.Schedule
+	Batch, Passes int // images in a step over all ranks, and passes that a rank takes for its share
+	WeightDecay   float64
+	EMADecay      float64
+	MaxSkips      int // non-finite steps in a row that stop the run
+
+	Detect    DetectConfig // its Size and Workers are the run's
+	EvalEvery int          // epochs
+	SaveEvery time.Duration
+	MaxSteps  int  // stop after this step, without an evaluation; 0 is no limit
+	Profile   bool // end by timing each op
+
+	// Settings and Datasets are stored in checkpoints as they are.
+	Settings, Datasets map[string]string
+
+	// The hooks may be nil. An error from one ends the run. Save and OnEvaluation are called on rank 0 only.
+	OnStart      func() error // once nothing can refuse the run any more
+	OnStep       func(Step) error
+	OnEvaluation func(checkpoint.Score, *Evaluation) error
+	Save         func(c *checkpoint.Checkpoint, best bool) error
+
+	Log *slog.Logger
+}
+
+// Step describes a finished step.
+type Step struct {
+	Number  int           // from 1
+	Losses  device.Losses // from before the update, averaged over ranks
+	Skipped bool          // as not finite
+	Rate    float64
+	Size    sample.Size
+
+	// Time is the wall time since the step before, and includes the waits.
+	Time, DataWait, CommunicationWait time.Duration
+	SlowestDataWait                   time.Duration // of all ranks
+	SlowestRank                       int
+}
+
+// Result sums up a run, however it ended.
+type Result struct {
+	Steps, SkippedSteps int // since the run began
+	SkippedImages       int // distinct files, in this process's time
+	Latest, Best        *checkpoint.Score
+	Profile             []step.OpTime
+}
+
+func (c *Config) lanes() int { return c.Batch / c.Group.Size() }

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"goyolox/allreduce"
+	"goyolox/internal/cocoeval"
+	"goyolox/internal/device"
+	"goyolox/internal/sample"
+)
+
+// Evaluation is a model's score on a split.
+type Evaluation struct {
+	Result     *cocoeval.Result   // on ranks other than 0, only its Stats
+	Truth      *sample.Truth      // on rank 0
+	Detections []sample.Detection // on rank 0, by image, best first
+	Unreadable int                // images, whose objects count as missed
+	Time       time.Duration
+}
+
+// Evaluate scores the detector on a source. All ranks call it, and each takes a run of whole batches,
+// so every image is scored once, with a result that does not depend on their number.
+func (d *Detector) Evaluate(ctx context.Context, group allreduce.Group, source sample.Source) (*Evaluation, error) {
+	start := time.Now()
+	ctx, cancel := untilFailure(ctx, group)
+	defer cancel()
+	e := &Evaluation{}
+	own, unreadable, err := d.detectShare(ctx, group, source)
+	if err == nil && group.Rank() == 0 {
+		e.Truth, err = source.Truth(ctx)
+	}
+	if err := agreeToHalt(group, err); err != nil {
+		return nil, err
+	}
+	counts, err := exchange(group, unreadable)
+	if err != nil {
+		return nil, err
+	}
+	shares, err := group.Gather(device.AsBytes(own), 0)
+	if err != nil {
+		return nil, err
+	}
+	e.Result = &cocoeval.Result{}
+	if group.Rank() == 0 {
+		e.Detections = device.View[sample.Detection](slices.Concat(shares...))
+		e.Result = cocoeval.Evaluate(e.Truth, e.Detections, cocoeval.Options{MaxDets: d.config.MaxDets, Threads: d.config.Workers})
+	}
+	stats, err := exchange(group, e.Result.Stats)
+	if err != nil {
+		return nil, err
+	}
+	for _, count := range counts {
+		e.Unreadable += count
+	}
+	e.Result.Stats, e.Time = stats[0], time.Since(start)
+	return e, nil
+}
+
+func (d *Detector) detectShare(ctx context.Context, group allreduce.Group, source sample.Source) (found []sample.Detection, unreadable int, err error) {
+	batches := (source.Len() + d.config.Batch - 1) / d.config.Batch
+	edge := func(rank int) int { return min(source.Len(), rank*batches/group.Size()*d.config.Batch) }
+	first, end := edge(group.Rank()), edge(group.Rank()+1)
+
+	load := func(i int) (sample.Image, error) {
+		s, err := source.Load(ctx, first+i, sample.Size{})
+		return s.Image, err
+	}
+	err = d.Detect(ctx, end-first, load, func(f Found) error {
+		if f.Err != nil {
+			unreadable++
+			d.config.Log.Warn(fmt.Sprintf("Counting the objects in %s as missed: %v", source.Name(first+f.Index), f.Err))
+		}
+		for _, b := range f.Boxes {
+			found = append(found, sample.Detection{
+				X: float64(b.X0), Y: float64(b.Y0), W: float64(b.X1 - b.X0), H: float64(b.Y1 - b.Y0),
+				Score: float64(b.Score), Image: int32(first + f.Index), Class: b.Class,
+			})
+		}
+		return nil
+	})
+	return found, unreadable, err
+}

@@ -1,0 +1,156 @@
+package graph
+
+import (
+	"maps"
+	"slices"
+
+	"goyolox/internal/device"
+)
+
+// loss emits the assignment and the loss, which fills the seeds of the backward graph.
+func (l *lowering) loss(g *Graph, t Training) {
+	head := l.program.Head
+	perAnchor := Shape{g.Nodes[0].Shape.N, 1, head.Anchors(), 1}
+	words := func(s Shape) device.Ptr { return l.temporary(device.F32, s).Ptr }
+	assignment := device.Assignment{Box: words(perAnchor), IoU: words(perAnchor)}
+	l.emit(nil, device.Assign{Head: head, Labels: t.Labels, Out: assignment, Claims: words(Shape{1, 1, t.Labels.Capacity, 1})})
+
+	seeds := map[*Node]device.Tensor{}
+	for _, n := range g.Nodes {
+		if n.Kind == seed {
+			seeds[n.forward] = l.own(n)
+		}
+	}
+	op := device.Loss{Head: head, Labels: t.Labels, Assignment: assignment, Settings: t.Settings, Counters: t.Counters, Losses: t.Losses}
+	for i, p := range g.Predictions {
+		op.Grads[i] = device.LevelGrad{
+			Box: seeds[p.Box], BoxBias: floatAt(l.grads, p.Box.Layer.Bias()),
+			Class: seeds[p.Class], ClassBias: floatAt(l.grads, p.Class.Layer.Bias()),
+		}
+	}
+	l.emit(nil, op)
+}
+
+// backward emits the backward pass. Sums, slices and embeddings cost nothing: a gradient stays
+// a list of windows until a NormBackward adds them up as it reads.
+func (l *lowering) backward(g *Graph) {
+	first := slices.IndexFunc(g.Nodes, func(n *Node) bool { return n.Kind == seed })
+	var computed []*Node // the gradients of activations that have a buffer
+	var inputGrad *Node  // waits for the weights' gradient, since one op computes both
+	for _, n := range g.Nodes[first:] {
+		switch n.Kind {
+		case normInput:
+			norm := n.forward
+			l.packed[n] = l.own(norm.Inputs[0])
+			l.emit(norm.Layer, device.NormBackward{
+				X: l.packed[n], Affine: floatAt(l.state, norm.Layer.Affine), Saved: l.saved[norm].Ptr,
+				Grads: l.limited(l.gradient(n.Inputs[0])), DAffine: floatAt(l.grads, norm.Layer.Affine),
+			})
+			l.terms[n] = nil
+		case convInput:
+			inputGrad = n
+		case convWeights:
+			conv := n.forward
+			op := device.ConvBackward{
+				Weights: l.filters[conv.Layer], X: l.own(conv.Inputs[0]), DY: l.own(n.Inputs[0]),
+				DWeights: floatAt(l.grads, conv.Layer.Weights),
+			}
+			if inputGrad != nil {
+				if sibling := l.sibling(inputGrad, computed); sibling != nil {
+					op.DX, op.Accumulate = l.own(sibling), true
+					l.terms[inputGrad] = nil
+				} else {
+					op.DX = l.compute(inputGrad)
+					computed = append(computed, inputGrad)
+				}
+			}
+			inputGrad = nil
+			l.emit(conv.Layer, op)
+		case upsampleBack:
+			l.emit(nil, device.UpsampleBackward{DY: l.single(l.gradient(n.Inputs[0])), DX: l.compute(n)})
+		case poolBack:
+			l.emit(nil, device.PoolBackward{DY: l.single(l.gradient(n.Inputs[0])), Argmax: l.saved[n.forward], DX: l.compute(n)})
+		}
+	}
+}
+
+// compute gives a gradient a buffer of its own.
+func (l *lowering) compute(n *Node) device.Tensor {
+	l.terms[n] = []device.Window{{Tensor: l.own(n)}}
+	return l.own(n)
+}
+
+// gradient returns the windows that sum to a gradient.
+func (l *lowering) gradient(n *Node) []device.Window {
+	var windows []device.Window
+	switch n.Kind {
+	case sum:
+		for _, term := range n.Inputs {
+			windows = append(windows, l.gradient(term)...)
+		}
+	case embed:
+		windows = shifted(l.gradient(n.Inputs[0]), n.First)
+	case Slice:
+		for _, w := range l.gradient(n.Inputs[0]) {
+			from, to := max(w.First, n.First), min(w.First+w.C, n.First+n.Shape.C)
+			if from < to {
+				windows = append(windows, device.Window{Tensor: w.Slice(from-w.First, to-from), First: from - n.First})
+			}
+		}
+	default:
+		windows = l.terms[n]
+	}
+	return windows
+}
+
+// sibling finds a computed gradient that n can be added to in place: one that, from now on,
+// is only ever read in the same sums as n. That keeps a chain of residuals down to two windows.
+func (l *lowering) sibling(n *Node, computed []*Node) *Node {
+	readers := l.laterReaders(n)
+	for _, other := range computed {
+		if other.Shape == n.Shape && maps.Equal(readers, l.laterReaders(other)) && !l.readByLastOp(l.own(other)) {
+			return other
+		}
+	}
+	return nil
+}
+
+// laterReaders counts the ways in which ops not yet emitted read n, looking through sums.
+func (l *lowering) laterReaders(n *Node) map[*Node]int {
+	readers := map[*Node]int{}
+	var visit func(*Node)
+	visit = func(n *Node) {
+		for _, reader := range n.readers {
+			if reader.Kind == sum {
+				visit(reader)
+			} else if _, done := l.terms[reader]; !done {
+				readers[reader]++
+			}
+		}
+	}
+	visit(n)
+	return readers
+}
+
+// readByLastOp guards the operands of a NormBackward that a device may fuse with the next op.
+func (l *lowering) readByLastOp(t device.Tensor) bool {
+	last, _ := l.program.Ops[len(l.program.Ops)-1].(device.NormBackward)
+	return slices.ContainsFunc(last.Grads, func(w device.Window) bool { return w.Ptr == t.Ptr })
+}
+
+// finished returns, for each op, how many leading values of the gradient buffer are final after it.
+func (l *lowering) finished() []int {
+	counts := make([]int, len(l.program.Ops))
+	done := map[device.Ptr]int{}
+	leading := 0
+	for i, op := range l.program.Ops {
+		if conv, ok := op.(device.ConvBackward); ok {
+			done[conv.DWeights] = conv.Weights.Count()
+			for done[floatAt(l.grads, leading)] > 0 {
+				leading += done[floatAt(l.grads, leading)]
+			}
+		}
+		counts[i] = leading
+	}
+	return counts
+}

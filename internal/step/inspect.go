@@ -1,0 +1,71 @@
+package step
+
+import (
+	"slices"
+	"time"
+
+	"goyolox/internal/device"
+	"goyolox/internal/sample"
+)
+
+// OpTime is the time that one op of a step took.
+type OpTime struct {
+	Op    device.Op
+	Layer string
+	Time  time.Duration // of a fused pair, all in its first op
+}
+
+// Profile repeats the last pass, which had the given size, and then its commit, and times each op.
+// It changes the state, so it is for benchmarks.
+func (r *Runner) Profile(size sample.Size) ([]OpTime, error) {
+	p, d := r.passes[size], r.owner.Device
+	slot := (r.nextSlot + len(r.slots) - 1) % len(r.slots)
+	ingest, commit := r.config.ingestOps(&r.memory, slot, p.program), r.config.commitOps(d, &r.memory)
+	ops := slices.Concat(ingest, p.program.Ops, commit)
+	names := slices.Concat(make([]string, len(ingest)), p.program.Names, make([]string, len(commit)))
+
+	var profile []OpTime
+	for _, executable := range slices.Concat(p.ingest[slot:slot+1], p.segments, []device.Executable{r.commit}) {
+		times, err := r.compute.Profile(executable)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range times {
+			profile = append(profile, OpTime{ops[len(profile)], names[len(profile)], t})
+		}
+	}
+	return profile, nil
+}
+
+// Trace repeats the last pass, which had the given size, in parts, for checks that look inside it.
+// It calls visit after Assign and after Loss, with the op and the device idle. visit may read
+// that op's operands, and overwrite the assignment. The state stays as it is.
+func (r *Runner) Trace(size sample.Size, visit func(device.Op) error) error {
+	p := r.passes[size]
+	parts := device.Owner{Device: r.owner.Device}
+	var chain device.Chain
+	chain.Run(r.compute, p.ingest[(r.nextSlot+len(r.slots)-1)%len(r.slots)])
+	start := 0
+	for i, op := range p.program.Ops {
+		_, assign := op.(device.Assign)
+		_, loss := op.(device.Loss)
+		if !assign && !loss && i < len(p.program.Ops)-1 {
+			continue
+		}
+		part := parts.Compile(r.arena.Add(p.program.ArenaBytes), p.program.Ops[start:i+1]...)
+		start = i + 1
+		chain.Do(parts.Err)
+		chain.Run(r.compute, part)
+		chain.Do(r.compute.Sync)
+		if assign || loss {
+			chain.Do(func() error { return visit(op) })
+		}
+	}
+	chain.Do(parts.Close)
+	return chain.Err
+}
+
+// Gradients waits for the device and returns the last step's gradients and batch statistics, in the model's layout.
+func (r *Runner) Gradients() ([]float32, error) {
+	return device.Read[float32](r.owner.Device, r.compute, r.memory.grads, r.config.Model.Layout.Changing())
+}

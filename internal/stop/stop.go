@@ -1,0 +1,41 @@
+// Package stop turns signals into a request to save and exit.
+package stop
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Request is the cause of a context that a signal ended.
+type Request struct {
+	Signal syscall.Signal
+}
+
+func (r Request) Error() string { return "stopped by " + unix.SignalName(r.Signal) }
+
+// Status is the exit status that goes with the request.
+func (r Request) Status() int { return 128 + int(r.Signal) }
+
+// As finds a Request in err.
+func As(err error) (Request, bool) {
+	var r Request
+	return r, errors.As(err, &r)
+}
+
+// OnSignal returns a context that SIGINT, SIGTERM, SIGHUP or SIGUSR1 ends with a Request.
+// Later signals are swallowed: Slurm and process groups deliver each twice, which must not abort a save.
+func OnSignal(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() { cancel(Request{(<-signals).(syscall.Signal)}) }()
+	return ctx
+}
