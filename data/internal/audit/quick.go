@@ -1,0 +1,152 @@
+// Package audit looks for what is wrong with a dataset: quickly before a run, and thoroughly for `check`.
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"slices"
+
+	"goyolox/data/internal/files"
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/locate"
+	"goyolox/internal/imagefile"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+// probes is how many images the quick checks open.
+const probes = 64
+
+// Unreadable returns the usage error for labels that could not be read, or nil.
+func Unreadable(problems labels.Problems) error {
+	bad := slices.DeleteFunc(slices.Clone(problems), func(p labels.Problem) bool { return p.Kind != labels.BadLabel })
+	switch len(bad) {
+	case 0:
+		return nil
+	case 1:
+		return usage.Errorf("%s", bad[0])
+	}
+	return usage.Errorf("%s (and %d more such: `goyolox check` lists them)", bad[0], len(bad)-1)
+}
+
+// Log warns of the first problem of each kind, with the number of the others.
+func Log(log *slog.Logger, problems labels.Problems) {
+	counts := map[string]int{}
+	for _, p := range problems {
+		counts[p.Kind]++
+	}
+	for _, p := range problems {
+		if n := counts[p.Kind]; n == 1 {
+			log.Warn(p.String() + ".")
+		} else if n > 1 {
+			log.Warn(fmt.Sprintf("%s (and %d more such: `goyolox check` lists them).", p, n-1))
+		}
+		counts[p.Kind] = 0
+	}
+}
+
+// HasBoxes returns the usage error for a set with nothing to train on, or nil.
+func HasBoxes(set *labels.Set) error {
+	if len(set.Images) == 0 {
+		return usage.Errorf("%s has no images", set.Origin)
+	}
+	if !slices.ContainsFunc(set.BoxesPerClass(), func(n int) bool { return n > 0 }) {
+		return usage.Errorf("%s has %d images and no box to train on: `goyolox check` says what was found", set.Origin, len(set.Images))
+	}
+	return nil
+}
+
+// Reachable opens a few images, and returns a usage error if none can be read.
+func Reachable(ctx context.Context, source *files.Source) error {
+	var first *files.BadImage
+	for i := range locate.Spread(source.Len(), probes) {
+		_, err := source.Probe(ctx, i)
+		var bad *files.BadImage
+		if !errors.As(err, &bad) {
+			return err
+		}
+		first = cmp.Or(first, bad)
+	}
+	switch {
+	case first == nil:
+		return usage.Errorf("%s has no images", source.Set.Origin)
+	case first.Missing:
+		return usage.Errorf("cannot find the images of %s, such as %s: give their folder with --images", source.Set.Origin, first.Path)
+	}
+	return usage.Errorf("cannot read the images of %s: %w", source.Set.Origin, first)
+}
+
+// Quick finds the problems that show without decoding images. val may be nil.
+func Quick(train, val *labels.Set) labels.Problems {
+	var problems labels.Problems
+	for i := range train.Images {
+		if im := &train.Images[i]; im.Relative {
+			droppedBoxes(im, im.Objects, sample.Size{Height: 1, Width: 1}, train.Classes, &problems)
+		} else {
+			droppedBoxes(im, im.Objects, sample.Size{Height: im.Height, Width: im.Width}, train.Classes, &problems)
+		}
+	}
+	if val != nil {
+		unseenClasses(train, val, &problems)
+		sameNameOverlap(train, val, &problems)
+	}
+	return problems
+}
+
+// droppedBoxes reports and counts the boxes that have no area in an image of that size, which may be unknown.
+func droppedBoxes(im *labels.Image, objects []sample.Object, size sample.Size, classes []sample.Class, problems *labels.Problems) (dropped int) {
+	for _, o := range objects {
+		kind, cause := labels.ZeroArea, "has no area"
+		if labels.Trainable(o) {
+			if _, ok := labels.Clip(o, size, size); ok || size.Width <= 0 || size.Height <= 0 {
+				continue
+			}
+			kind, cause = labels.OutsideImage, "lies outside the image"
+		}
+		if !o.Crowd {
+			dropped++
+			problems.Addf(kind, im.Path(), "%s %s, and is not trained on", describe(o, classes), cause)
+		}
+	}
+	return dropped
+}
+
+func describe(o sample.Object, classes []sample.Class) string {
+	return fmt.Sprintf("the %q box [%.6g, %.6g, %.6g, %.6g]", classes[o.Class].Name, o.X, o.Y, o.W, o.H)
+}
+
+func unseenClasses(train, val *labels.Set, problems *labels.Problems) {
+	inTrain := train.BoxesPerClass()
+	for class, count := range val.BoxesPerClass() {
+		if count > 0 && inTrain[class] == 0 {
+			problems.Addf(labels.UnseenClass, val.Origin, "the class %q has boxes for validation and none for training, so its AP will be 0",
+				val.Classes[class].Name)
+		}
+	}
+}
+
+// sameNameOverlap compares the contents of a few images whose names are in both sets.
+func sameNameOverlap(train, val *labels.Set, problems *labels.Problems) {
+	inTrain := make(map[string]*labels.Image, len(train.Images))
+	for i := range train.Images {
+		inTrain[path.Base(train.Images[i].Name)] = &train.Images[i]
+	}
+	compared := 0
+	for i := 0; i < len(val.Images) && compared < probes; i++ {
+		if twin := inTrain[path.Base(val.Images[i].Name)]; twin != nil {
+			compared++
+			a, errA := imagefile.ReadFile(twin.Path())
+			b, errB := imagefile.ReadFile(val.Images[i].Path())
+			if errA == nil && errB == nil && bytes.Equal(a, b) {
+				problems.Addf(labels.InTrainAndVal, val.Images[i].Path(),
+					"this validation image is also trained on, which flatters the AP; `goyolox check` lists all such")
+				return
+			}
+		}
+	}
+}

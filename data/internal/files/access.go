@@ -1,0 +1,89 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"goyolox/internal/sample"
+)
+
+// retryPauses ride out a network file system's hiccup: half a minute in all.
+var retryPauses = []time.Duration{100 * time.Millisecond, time.Second, 4 * time.Second, 10 * time.Second, 15 * time.Second}
+
+// BadImage is the error for an image that is missing or cannot be decoded. It is a sample.ErrBad.
+type BadImage struct {
+	Path    string
+	Missing bool
+	Cause   error
+}
+
+func (b *BadImage) Error() string { return b.Path + ": " + b.Cause.Error() }
+
+// Is makes errors.Is find sample.ErrBad.
+func (*BadImage) Is(target error) bool { return target == sample.ErrBad }
+
+// access calls use with image i's path, again while the storage is failing.
+func (s *Source) access(ctx context.Context, i int, use func(path string) error) error {
+	for attempt := 0; ; attempt++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		path := s.Name(i)
+		err := use(path)
+		if err == nil {
+			if s.anchor.Load() == nil {
+				s.anchor.Store(new(filepath.Dir(path)))
+			}
+			return nil
+		}
+		if bad := s.blameImage(path, err); bad != nil {
+			return bad
+		}
+		if attempt == len(retryPauses) {
+			return fmt.Errorf("the storage that holds the images is failing, after %d attempts: %w", attempt+1, err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryPauses[attempt]):
+		}
+	}
+}
+
+// blameImage returns nil if the fault is the storage's.
+func (s *Source) blameImage(path string, err error) *BadImage {
+	var errno syscall.Errno
+	if !errors.As(err, &errno) {
+		return &BadImage{Path: path, Cause: err}
+	}
+	switch errno {
+	case syscall.ENOENT, syscall.ENOTDIR:
+		if s.unmounted() {
+			return nil
+		}
+		return &BadImage{Path: path, Missing: true, Cause: errors.New("there is no such file")}
+	case syscall.EACCES, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL:
+		return &BadImage{Path: path, Cause: errno}
+	}
+	return nil
+}
+
+// unmounted reports whether a folder from which images were read has gone or is empty.
+func (s *Source) unmounted() bool {
+	anchor := s.anchor.Load()
+	if anchor == nil {
+		return false
+	}
+	dir, err := os.Open(*anchor)
+	if err != nil {
+		return !errors.Is(err, fs.ErrPermission)
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return err != nil
+}

@@ -1,0 +1,199 @@
+package formats
+
+import (
+	"cmp"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/locate"
+	"goyolox/data/internal/textfile"
+	"goyolox/internal/sample"
+)
+
+// cvatFile is a "CVAT for images" export while it is read.
+type cvatFile struct {
+	*xmlFile
+	classes []sample.Class
+	index   map[string]int32
+	splits  map[string][]labels.Image
+	ignored map[string]int // by kind of shape
+}
+
+// CVAT reads a "CVAT for images" file into a set for each subset. A subset that names no split is for training.
+// The images' names have yet to be resolved.
+func (r *Reader) CVAT(ctx context.Context, file string) (map[string]*labels.Set, error) {
+	f, err := textfile.Open(file, MaxStreamBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return r.cvat(ctx, file, f)
+}
+
+func (r *Reader) cvat(ctx context.Context, file string, content io.Reader) (map[string]*labels.Set, error) {
+	c := &cvatFile{xmlFile: newXMLFile(content), index: map[string]int32{}, splits: map[string][]labels.Image{}, ignored: map[string]int{}}
+	if err := c.scan(ctx); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if c.repaired.guessed {
+		guessedEncoding(&r.Problems, file)
+	}
+	for _, shape := range slices.Sorted(maps.Keys(c.ignored)) {
+		r.Problems.Addf(labels.Ignored, file, "%d <%s> labels are not boxes, and are left out", c.ignored[shape], shape)
+	}
+	sets := map[string]*labels.Set{}
+	for split, images := range c.splits {
+		sets[split] = &labels.Set{Origin: file, Classes: slices.Clone(c.classes), Images: images}
+		// The tasks of one project each count their frames from 0.
+		ids := map[sample.ID]bool{"": true}
+		for _, im := range images {
+			ids[im.ID] = true
+		}
+		if len(ids) <= len(images) {
+			sets[split].NameIDs()
+		}
+	}
+	return sets, nil
+}
+
+func (c *cvatFile) scan(ctx context.Context) error {
+	if _, err := c.root(); err != nil {
+		return err
+	}
+	err := c.children(func(child *xml.StartElement) error {
+		switch child.Name.Local {
+		case "meta":
+			return c.meta(child)
+		case "image":
+			return cmp.Or(ctx.Err(), c.image(attributesOf(child)))
+		case "track":
+			return errors.New(`this holds video tracks: export the task as "CVAT for images" instead`)
+		}
+		return c.Skip()
+	})
+	if err == nil && len(c.splits) == 0 {
+		return errors.New("there is no <image> in it")
+	}
+	return cmp.Or(err, c.end())
+}
+
+func (c *cvatFile) meta(start *xml.StartElement) error {
+	var meta struct {
+		Owners []struct { // <task>, <job> or <project>
+			Labels []struct {
+				Name string `xml:"name"`
+				Type string `xml:"type"`
+			} `xml:"labels>label"`
+		} `xml:",any"`
+	}
+	err := c.DecodeElement(&meta, start)
+	for _, owner := range meta.Owners {
+		for _, label := range owner.Labels {
+			if name := textfile.Name(label.Name); name != "" && label.Type != "tag" {
+				c.class(name)
+			}
+		}
+	}
+	return err
+}
+
+// class numbers the classes from 1, as CVAT's own COCO export does.
+func (c *cvatFile) class(name string) int32 {
+	if _, known := c.index[name]; !known {
+		c.index[name] = int32(len(c.classes))
+		c.classes = append(c.classes, sample.Class{Name: name, ID: labels.NumberID(len(c.classes) + 1)})
+	}
+	return c.index[name]
+}
+
+func (c *cvatFile) image(attrs attributes) error {
+	if attrs["name"] == "" {
+		return fmt.Errorf("line %d: an <image> has no name", c.line())
+	}
+	im := labels.Image{Name: locate.Slashes(attrs["name"])}
+	if id, err := strconv.Atoi(attrs["id"]); err == nil {
+		im.ID = labels.NumberID(id)
+	}
+	declare(&im, attrs["width"], attrs["height"])
+	err := c.children(func(child *xml.StartElement) error {
+		shape, kind := attributesOf(child), child.Name.Local
+		read, isBox := cvatShapes[kind]
+		if !isBox {
+			c.ignored[kind]++
+			return c.Skip()
+		}
+		object, err := read(shape)
+		if err == nil && shape["label"] == "" {
+			err = errors.New("it has no label")
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: in a <%s> of %s, %w", c.line(), kind, im.Name, err)
+		}
+		object.Class = c.class(textfile.Name(shape["label"]))
+		im.Objects = append(im.Objects, object)
+		return c.Skip()
+	})
+	split := cmp.Or(labels.SplitOf(attrs["subset"]), labels.Train)
+	c.splits[split] = append(c.splits[split], im)
+	return err
+}
+
+type attributes map[string]string
+
+func attributesOf(element *xml.StartElement) attributes {
+	attrs := make(attributes, len(element.Attr))
+	for _, attr := range element.Attr {
+		attrs[attr.Name.Local] = textfile.Trim(attr.Value)
+	}
+	return attrs
+}
+
+// numbers reads four attributes, and the sine and cosine of the shape's rotation without their signs.
+func (a attributes) numbers(names ...string) (v [4]float64, sin, cos float64, err error) {
+	for i, name := range names {
+		if v[i], err = coordinate(a[name]); err != nil {
+			return v, 0, 0, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	degrees, err := coordinate(cmp.Or(a["rotation"], "0"))
+	sin, cos = math.Sincos(degrees * math.Pi / 180)
+	return v, math.Abs(sin), math.Abs(cos), err
+}
+
+func centred(x, y, w, h float64) sample.Object { return box(x-w/2, y-h/2, w, h) }
+
+// cvatShapes gives the upright box around each kind of shape that has an area.
+var cvatShapes = map[string]func(attributes) (sample.Object, error){
+	"box": func(a attributes) (sample.Object, error) {
+		v, sin, cos, err := a.numbers("xtl", "ytl", "xbr", "ybr")
+		b := enclose(v[:])
+		if sin != 0 {
+			b = centred(b.X+b.W/2, b.Y+b.H/2, b.W*cos+b.H*sin, b.W*sin+b.H*cos)
+		}
+		return b, err
+	},
+	"ellipse": func(a attributes) (sample.Object, error) {
+		v, sin, cos, err := a.numbers("cx", "cy", "rx", "ry")
+		return centred(v[0], v[1], 2*math.Hypot(v[2]*cos, v[3]*sin), 2*math.Hypot(v[2]*sin, v[3]*cos)), err
+	},
+	"mask": func(a attributes) (sample.Object, error) {
+		v, _, _, err := a.numbers("left", "top", "width", "height")
+		return box(v[0], v[1], v[2], v[3]), err
+	},
+	"polygon": func(a attributes) (sample.Object, error) {
+		points, err := coordinates(strings.FieldsFunc(a["points"], func(r rune) bool { return r == ';' || r == ',' })...)
+		if err != nil || len(points) == 0 || len(points)%2 != 0 {
+			return sample.Object{}, cmp.Or(err, errors.New("points should be x,y;x,y;x,y"))
+		}
+		return enclose(points), nil
+	},
+}

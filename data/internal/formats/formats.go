@@ -1,0 +1,129 @@
+// Package formats reads annotation files: COCO JSON, YOLO text, Pascal VOC and CVAT XML.
+//
+// A reader returns an error when it cannot go on. A fault in one label or one small file among many
+// becomes a labels.BadLabel problem, so that `check` can list them all at once.
+package formats
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/locate"
+	"goyolox/data/internal/textfile"
+	"goyolox/internal/sample"
+)
+
+// MaxStreamBytes is the size of the largest COCO or CVAT file.
+const MaxStreamBytes = 64 << 30
+
+// Reader reads the files of one dataset, and gathers their problems.
+type Reader struct {
+	Disk     *locate.Disk
+	Problems labels.Problems
+}
+
+// Parallel calls do for each of [0, n), until one fails or ctx ends.
+func Parallel(ctx context.Context, n int, do func(i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	// More workers than cores, because small files on network storage are bound by latency.
+	for range min(n, 2*runtime.GOMAXPROCS(0), 32) {
+		group.Go(func() error {
+			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				if err := do(i); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return group.Wait()
+}
+
+// readEach is Parallel for reading n small files, whose problems it keeps in order.
+func (r *Reader) readEach(ctx context.Context, n int, read func(i int, problems *labels.Problems)) error {
+	found := make([]labels.Problems, n)
+	err := Parallel(ctx, n, func(i int) error {
+		read(i, &found[i])
+		return nil
+	})
+	for _, problems := range found {
+		r.Problems = append(r.Problems, problems...)
+	}
+	return err
+}
+
+// readText reads a file of names or paths, in which the encoding matters.
+func (r *Reader) readText(file string) (string, error) {
+	text, err := textfile.Read(file)
+	text, guessed := textfile.Repair(text)
+	if guessed {
+		guessedEncoding(&r.Problems, file)
+	}
+	return text, err
+}
+
+func guessedEncoding(problems *labels.Problems, file string) {
+	problems.Addf(labels.Encoding, file, "this is not UTF-8, so it was read as Windows-1252: if names look wrong, save it as UTF-8")
+}
+
+func box(x, y, w, h float64) sample.Object {
+	return sample.Object{X: x, Y: y, W: w, H: h, Area: w * h}
+}
+
+// enclose returns the box around x, y pairs, of which there is at least one.
+func enclose(points []float64) sample.Object {
+	x0, y0, x1, y1 := points[0], points[1], points[0], points[1]
+	for ; len(points) >= 2; points = points[2:] {
+		x0, x1 = min(x0, points[0]), max(x1, points[0])
+		y0, y1 = min(y0, points[1]), max(y1, points[1])
+	}
+	return box(x0, y0, x1-x0, y1-y0)
+}
+
+// maxCoordinate keeps sums and areas finite.
+const maxCoordinate = 1e18
+
+func coordinate(text string) (float64, error) {
+	value, err := textfile.Number(text)
+	if math.Abs(value) > maxCoordinate {
+		return 0, fmt.Errorf("%.40s is too large to be in an image", text)
+	}
+	return value, err
+}
+
+func coordinates(texts ...string) ([]float64, error) {
+	values := make([]float64, len(texts))
+	for i, text := range texts {
+		var err error
+		if values[i], err = coordinate(text); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// declare records an image's size. One that is absent or unreadable is no loss, since the file has its own.
+func declare(im *labels.Image, width, height string) {
+	if size, err := coordinates(width, height); err == nil {
+		im.Width, im.Height, im.Sized = int(math.Round(size[0])), int(math.Round(size[1])), true
+	}
+}
+
+// flag reads a yes-or-no field, of which an empty one is no.
+func flag(text string) (value, ok bool) {
+	switch strings.ToLower(textfile.Trim(text)) {
+	case "", "0", "0.0", "false", "no", "unspecified":
+		return false, true
+	case "1", "1.0", "true", "yes":
+		return true, true
+	}
+	return false, false
+}

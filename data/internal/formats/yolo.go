@@ -1,0 +1,175 @@
+package formats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/locate"
+	"goyolox/data/internal/textfile"
+	"goyolox/internal/imagefile"
+	"goyolox/internal/sample"
+)
+
+// MaxUnnamedClasses bounds the class numbers of labels that come without names.
+const MaxUnnamedClasses = 10_000
+
+const yoloForm = "a line is `class x_centre y_centre width height`, or `class x1 y1 x2 y2 ...` for a polygon, in fractions of the image"
+
+// Names is what a YOLO dataset says about its label files.
+type Names struct {
+	File      string         // where the classes are listed; "" if nowhere
+	Classes   []sample.Class // ids are the numbers in the label files
+	Keypoints bool           // the numbers after a box are keypoints, and not more of a polygon
+}
+
+// YOLOImage is an image and the folder in which its label file would be.
+type YOLOImage struct {
+	Name, Path, LabelDir string
+}
+
+// YOLO reads the label file of each image. An image without one is background.
+func (r *Reader) YOLO(ctx context.Context, origin string, images []YOLOImage, names Names) (*labels.Set, error) {
+	set := &labels.Set{Origin: origin, Classes: slices.Clone(names.Classes), Images: make([]labels.Image, len(images))}
+	parser := newYOLOParser(names)
+	err := r.readEach(ctx, len(images), func(i int, problems *labels.Problems) {
+		set.Images[i] = labels.Image{Name: images[i].Name, File: images[i].Path, Relative: true}
+		file, err := r.LabelFile(images[i])
+		var text string
+		if file != "" {
+			text, err = textfile.Read(file)
+		}
+		switch {
+		case err != nil:
+			problems.Addf(labels.BadLabel, images[i].Path, "cannot read its labels: %v", err)
+		case file == "":
+			problems.Addf(labels.NoLabels, images[i].Path, "there is no label file, so the image is taken as background")
+		default:
+			set.Images[i].Objects = parser.parse(file, text, problems)
+		}
+	})
+	if names.File == "" {
+		for _, im := range set.Images {
+			for _, o := range im.Objects {
+				for n := len(set.Classes); n <= int(o.Class); n++ {
+					set.Classes = append(set.Classes, sample.Class{Name: strconv.Itoa(n), ID: labels.NumberID(n)})
+				}
+			}
+		}
+		r.Problems.Addf(labels.ClassNames, origin, "there is no data.yaml or classes.txt, so the classes are named by their numbers")
+	}
+	set.NameIDs()
+	return set, err
+}
+
+// IsText reports whether a file is named like a YOLO label file.
+func IsText(name string) bool { return locate.Ext(name) == ".txt" }
+
+// LabelFile returns the path of an image's label file, or "".
+func (r *Reader) LabelFile(im YOLOImage) (string, error) {
+	folder, base := r.Disk.List(im.LabelDir), filepath.Base(im.Path)
+	name := folder.WithStem(locate.Stem(base), IsText)
+	if name == "" {
+		name = folder.WithStem(base, IsText) // photo.jpg.txt
+	} else if stem := locate.Stem(name); stem != locate.Stem(base) {
+		// The letter case differs, which is fine unless the label is another image's.
+		if locate.Stem(r.Disk.List(filepath.Dir(im.Path)).WithStem(stem, imagefile.HasExtension)) == stem {
+			name = ""
+		}
+	}
+	if name == "" {
+		return "", folder.Err
+	}
+	return folder.Join(name), nil
+}
+
+type yoloParser struct {
+	Names
+	byID   map[sample.ID]int32
+	byName map[string]int32
+}
+
+func newYOLOParser(names Names) yoloParser {
+	p := yoloParser{names, map[sample.ID]int32{}, map[string]int32{}}
+	for i, c := range names.Classes {
+		p.byID[c.ID], p.byName[c.Name] = int32(i), int32(i)
+	}
+	return p
+}
+
+// parse reports only a file's first bad line: the others are nearly always bad in the same way.
+func (p yoloParser) parse(file, text string, problems *labels.Problems) []sample.Object {
+	text, _ = textfile.Repair(text)
+	lines := textfile.Lines(text)
+	objects := make([]sample.Object, 0, len(lines))
+	for _, line := range lines {
+		row, _, _ := strings.Cut(line.Text, "#")
+		fields := textfile.Fields(row)
+		if len(fields) == 0 {
+			continue
+		}
+		object, err := p.object(fields)
+		if err != nil {
+			problems.Addf(labels.BadLabel, file, "line %d: %v", line.Number, err)
+			break
+		}
+		objects = append(objects, object)
+	}
+	return objects
+}
+
+func (p yoloParser) object(fields []string) (sample.Object, error) {
+	if p.Keypoints && len(fields) > 5 {
+		fields = fields[:5]
+	}
+	if len(fields) < 5 || len(fields)%2 == 0 {
+		return sample.Object{}, fmt.Errorf("there are %d fields; %s", len(fields), yoloForm)
+	}
+	class, err := p.class(fields[0])
+	if err != nil {
+		return sample.Object{}, err
+	}
+	v := make([]float64, len(fields)-1)
+	for i, field := range fields[1:] {
+		// No fraction has thousands, so a comma here is a decimal mark.
+		if v[i], err = coordinate(strings.Replace(field, ",", ".", 1)); err != nil {
+			return sample.Object{}, fmt.Errorf("%w; %s", err, yoloForm)
+		}
+		if math.Abs(v[i]) >= 2 {
+			return sample.Object{}, errors.New(field + " is not a fraction of the image: divide pixels by the image's width and height")
+		}
+	}
+	object := enclose(v)
+	if len(v) == 4 {
+		object = centred(v[0], v[1], v[2], v[3])
+	}
+	object.Class = class
+	return object, nil
+}
+
+func (p yoloParser) class(field string) (int32, error) {
+	number, err := coordinate(field)
+	if err != nil || number != math.Trunc(number) || number < 0 {
+		if class, ok := p.byName[textfile.Name(field)]; ok {
+			return class, nil
+		}
+		return 0, fmt.Errorf("%.40q is not a class number; %s", field, yoloForm)
+	}
+	if p.File == "" {
+		if number >= MaxUnnamedClasses {
+			return 0, fmt.Errorf("class %s is over the limit of %d for classes without names: list them in a data.yaml", field, MaxUnnamedClasses)
+		}
+		return int32(number), nil
+	}
+	class, ok := p.byID[labels.NumberID(int(number))]
+	if !ok {
+		return 0, fmt.Errorf("class %s is not among the %d in %s, where numbers start at 0", field, len(p.Classes), p.File)
+	}
+	return class, nil
+}

@@ -1,0 +1,159 @@
+// Package labels is the form in which every annotation format is held once read.
+package labels
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"goyolox/data/internal/locate"
+	"goyolox/internal/sample"
+)
+
+// The names of the splits.
+const (
+	Train = "train"
+	Val   = "val"
+	Test  = "test"
+)
+
+// Splits lists the splits in the order in which they are shown and give their classes.
+var Splits = []string{Train, Val, Test}
+
+// SplitOf reads a split from the name of a file or folder, such as instances_val2017 or Validation. It may return "".
+func SplitOf(name string) string {
+	split := ""
+	for word := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) }) {
+		switch word {
+		case "train", "training":
+			split = Train
+		case "val", "valid", "validation", "minival":
+			split = Val
+		case "test", "testing":
+			split = Test
+		}
+	}
+	return split
+}
+
+// Set is one split's labels.
+type Set struct {
+	Origin  string // the file or folder that it was read from
+	Classes []sample.Class
+	// NumberedByName means that the format has no class ids, so that they count the sorted names from 1.
+	NumberedByName bool
+	Images         []Image
+}
+
+// Image is one image's labels.
+type Image struct {
+	Name          string // slash-separated, and the same wherever the dataset lies
+	ID            sample.ID
+	Width, Height int  // as declared
+	Sized         bool // a size was declared, even if as 0x0
+	Relative      bool // Objects are fractions of the upright size
+	Objects       []sample.Object
+
+	File   string // where the image is, if Finder is nil
+	Finder *locate.Finder
+}
+
+// Path returns where the image is, or where it should have been.
+func (im *Image) Path() string {
+	if im.Finder != nil {
+		return im.Finder.Path(im.Name)
+	}
+	return im.File
+}
+
+// Photo is the same for the copies that Roboflow makes of one photo, NAME.rf.HASH.jpg, and otherwise unique.
+func (im *Image) Photo() (name string, isCopy bool) {
+	if photo, _, isCopy := strings.Cut(path.Base(im.Name), ".rf."); isCopy {
+		return photo, true
+	}
+	return im.Name, false
+}
+
+// FindIn makes the set's image names resolve in one of the roots.
+func (s *Set) FindIn(disk *locate.Disk, roots locate.Roots) {
+	names := make([]string, len(s.Images))
+	for i := range s.Images {
+		names[i] = s.Images[i].Name
+	}
+	finder := locate.NewFinder(disk, roots, names)
+	for i := range s.Images {
+		s.Images[i].Finder = finder
+	}
+}
+
+// NameIDs gives ids to the images of a format that has none: the file's stem, as a number if it is one.
+// Where stems repeat, the ids are the whole names.
+func (s *Set) NameIDs() {
+	seen := make(map[sample.ID]bool, len(s.Images))
+	for i := range s.Images {
+		stem := locate.Stem(path.Base(s.Images[i].Name))
+		id := StringID(stem)
+		if n, err := strconv.ParseUint(stem, 10, 53); err == nil {
+			id = NumberID(int(n))
+		}
+		s.Images[i].ID, seen[id] = id, true
+	}
+	if len(seen) < len(s.Images) {
+		for i := range s.Images {
+			s.Images[i].ID = StringID(s.Images[i].Name)
+		}
+	}
+}
+
+// NumberID is the id that JSON writes as that number.
+func NumberID(n int) sample.ID { return sample.ID(strconv.Itoa(n)) }
+
+// StringID is the id that JSON writes as that string.
+func StringID(text string) sample.ID {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return sample.ID(strings.TrimSuffix(quoted.String(), "\n"))
+}
+
+// Problem is something wrong with one file.
+type Problem struct {
+	Kind    string `json:"kind"`
+	File    string `json:"file"`
+	Message string `json:"message"`
+}
+
+// The kinds of problem. Only BadLabel stops a run: going on would mean training on labels that were misread.
+const (
+	BadLabel      = "bad_label"
+	Encoding      = "encoding"
+	Ignored       = "ignored"
+	NoLabels      = "no_labels"
+	NoImage       = "no_image"
+	ClassNames    = "class_names"
+	UnseenClass   = "unseen_class"
+	MissingSplit  = "missing_split"
+	MissingImage  = "missing_image"
+	BadImage      = "bad_image"
+	TurnedBoxes   = "turned_boxes"
+	SizeMismatch  = "size_mismatch"
+	ZeroArea      = "zero_area"
+	OutsideImage  = "outside_image"
+	ReversedBox   = "reversed_box"
+	DuplicateBox  = "duplicate_box"
+	InTrainAndVal = "train_val_overlap"
+)
+
+// Problems is a list that grows.
+type Problems []Problem
+
+// Addf adds a problem.
+func (p *Problems) Addf(kind, file, format string, args ...any) {
+	*p = append(*p, Problem{Kind: kind, File: file, Message: fmt.Sprintf(format, args...)})
+}
+
+func (p Problem) String() string { return p.File + ": " + p.Message }

@@ -1,0 +1,268 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"goyolox/data/internal/formats"
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/locate"
+	"goyolox/data/internal/textfile"
+	"goyolox/internal/imagefile"
+	"goyolox/internal/sample"
+)
+
+var (
+	yamlNames  = []string{"data.yaml", "data.yml", "dataset.yaml", "dataset.yml"}
+	namesFiles = []string{"classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt", "class_names.txt", "names.txt"}
+)
+
+func isNamesFile(file string) bool {
+	return isOneOf(filepath.Base(file), namesFiles) || locate.Ext(file) == ".names"
+}
+
+// peek reads a configuration file to see what it is, leaving its problems for when it is used.
+func (f *finder) peek(file string) formats.Config {
+	scratch := formats.Reader{Disk: f.Disk}
+	read := scratch.YAML
+	if locate.Ext(file) == ".data" {
+		read = scratch.Darknet
+	}
+	config, _ := read(file)
+	return config
+}
+
+// configFolder recognises a data.yaml or a Darknet .data file that names splits.
+func (f *finder) configFolder(folder *locate.Folder) *plan {
+	if file := folder.File(yamlNames...); file != "" {
+		if config, err := (&formats.Reader{}).YAML(file); err != nil || len(config.Splits) > 0 {
+			return f.yoloConfig(file, f.YAML)
+		}
+	}
+	files := matching(folder.WithExt(".yaml", ".yml", ".data"), func(file string) bool {
+		config := f.peek(file)
+		return len(config.Splits) > 0 && (config.Names.File != "" || config.NamesFile != "")
+	})
+	switch {
+	case len(files) == 0:
+		return nil
+	case len(files) > 1:
+		return &plan{YOLO, func() (Splits, error) {
+			return nil, fmt.Errorf("%s holds %d datasets; give one of them: %s", folder.Path, len(files), strings.Join(files, ", "))
+		}}
+	case locate.Ext(files[0]) == ".data":
+		return f.yoloConfig(files[0], f.Darknet)
+	}
+	return f.yoloConfig(files[0], f.YAML)
+}
+
+func (f *finder) yoloConfig(file string, read func(string) (formats.Config, error)) *plan {
+	return &plan{YOLO, func() (Splits, error) {
+		config, err := read(file)
+		if err != nil {
+			return nil, err
+		}
+		dir := filepath.Dir(file)
+		names, err := f.configNames(file, config)
+		if err != nil {
+			return nil, err
+		}
+		if len(config.Splits) == 0 { // only names
+			if p := f.yoloFolderNamed(f.Disk.List(dir), &names); p != nil {
+				return p.read()
+			}
+			return nil, fmt.Errorf("%s does not say where the images are: add a line such as `train: images/train`", file)
+		}
+		bases := []string{dir}
+		if config.Root != "" {
+			root := config.Root
+			if !path.IsAbs(root) {
+				root = filepath.Join(dir, root)
+			}
+			bases = []string{root, dir, filepath.Join(parentOf(dir), config.Root), config.Root}
+		}
+		return f.readEntries(file, bases, config.Splits, names)
+	}}
+}
+
+func (f *finder) configNames(file string, config formats.Config) (names formats.Names, err error) {
+	dir := filepath.Dir(file)
+	switch {
+	case config.Names.File != "":
+		names = config.Names
+	case config.NamesFile != "":
+		found := f.resolve([]string{dir}, config.NamesFile)
+		if found == "" {
+			return names, fmt.Errorf("%s: the names file %s does not exist", file, config.NamesFile)
+		}
+		names, err = f.NamesFile(found)
+	default:
+		names, err = f.namesNear(dir)
+	}
+	if names.File == "" && config.Count > 0 && config.Count <= formats.MaxUnnamedClasses {
+		names.File = file
+		for n := range config.Count {
+			names.Classes = append(names.Classes, sample.Class{Name: string(labels.NumberID(n)), ID: labels.NumberID(n)})
+		}
+	}
+	if err == nil && config.Count != 0 && config.Count != len(names.Classes) {
+		err = fmt.Errorf("%s declares %d classes and has names for %d: correct one or the other", file, config.Count, len(names.Classes))
+	}
+	names.Keypoints = config.Names.Keypoints
+	return names, err
+}
+
+// namesNear finds the class names in the first of these folders that has them. It may find none.
+func (f *finder) namesNear(dirs ...string) (formats.Names, error) {
+	for _, dir := range dirs {
+		folder := f.Disk.List(dir)
+		if file := folder.File(yamlNames...); file != "" {
+			if config, err := f.YAML(file); err != nil || config.Names.File != "" {
+				return config.Names, err
+			}
+		}
+		if file := folder.File(namesFiles...); file != "" {
+			return f.NamesFile(file)
+		}
+		if files := folder.WithExt(".names"); len(files) == 1 {
+			return f.NamesFile(files[0])
+		}
+	}
+	return formats.Names{}, nil
+}
+
+// resolve finds a path that a configuration file names, perhaps as it was on another machine. It may return "".
+func (f *finder) resolve(bases []string, entry string) string {
+	find := func(base, tail string) string {
+		dir, name := path.Split(tail)
+		if dir = f.Disk.Descend(base, dir); dir == "" || name == "." || name == ".." {
+			return f.Disk.Descend(base, tail)
+		}
+		return cmp.Or(f.Disk.List(dir).Dir(name), f.Disk.List(dir).File(name))
+	}
+	if path.IsAbs(entry) && (locate.IsDir(entry) || locate.IsFile(entry)) {
+		return entry
+	}
+	tails := slices.Collect(locate.Tails(entry))
+	// Roboflow writes ../train/images for a folder that is beside the file.
+	if strings.HasPrefix(entry, "../") && len(bases) == 1 {
+		tails[0], tails[1] = tails[1], tails[0]
+	}
+	for _, tail := range tails {
+		// Without the part that names its split, a path would be another split's.
+		if labels.SplitOf(tail) != labels.SplitOf(entry) || tail == "" {
+			break
+		}
+		for _, base := range bases {
+			if found := find(base, tail); found != "" {
+				return found
+			}
+		}
+	}
+	return ""
+}
+
+// readEntries reads splits that are each made of folders of images and of files that list images.
+func (f *finder) readEntries(origin string, bases []string, splits map[string][]string, names formats.Names) (Splits, error) {
+	return readEach(splits, func(split string, entries []string) (*labels.Set, error) {
+		var images []formats.YOLOImage
+		for _, entry := range entries {
+			found := f.resolve(bases, entry)
+			if found == "" && len(entries) == 1 {
+				// Exports name splits that they leave out. Training must not fall back on another split, so it stays, empty.
+				f.Problems.Addf(labels.MissingSplit, origin, "the %s split, %s, does not exist", split, entry)
+				if split == labels.Train {
+					return &labels.Set{Origin: fmt.Sprintf("%s (train: %s)", origin, entry), Classes: slices.Clone(names.Classes)}, nil
+				}
+				return nil, nil
+			}
+			var more []formats.YOLOImage
+			var err error
+			switch {
+			case found == "":
+				err = fmt.Errorf("%s: %s, a part of the %s split, does not exist", origin, entry, split)
+			case locate.IsDir(found):
+				more, err = f.imagesIn(cmp.Or(f.Disk.List(found).Dir("images"), found), "")
+				for i := range more {
+					if len(entries) > 1 {
+						more[i].Name = path.Join(entry, more[i].Name)
+					}
+				}
+			default:
+				more, err = f.imagesListed(found, bases)
+			}
+			if err != nil {
+				return nil, err
+			}
+			images = append(images, more...)
+		}
+		return f.YOLO(f.ctx, origin, images, names)
+	})
+}
+
+// listFolder recognises train.txt and val.txt that list images, with no configuration file.
+func (f *finder) listFolder(folder *locate.Folder) *plan {
+	lists := map[string][]string{}
+	for _, name := range folder.Files {
+		if formats.IsText(name) && isSplitFolder(locate.Stem(name)) && listsImages(folder.Join(name)) {
+			lists[splitOfPath(name)] = append(lists[splitOfPath(name)], name)
+		}
+	}
+	if len(lists) == 0 {
+		return nil
+	}
+	return f.yoloLists(folder.Path, lists)
+}
+
+func listsImages(file string) bool {
+	text, _ := textfile.Read(file)
+	lines := textfile.Lines(text[:min(len(text), 4096)])
+	return slices.ContainsFunc(lines, func(line textfile.Line) bool { return imagefile.HasExtension(textfile.Unquote(line.Text)) })
+}
+
+func (f *finder) yoloLists(dir string, lists map[string][]string) *plan {
+	return &plan{YOLO, func() (Splits, error) {
+		names, err := f.namesNear(append([]string{dir}, append(f.subfolders(dir, labelFolders), parentOf(dir))...)...)
+		if err != nil {
+			return nil, err
+		}
+		origin := dir
+		if len(lists) == 1 && len(lists[labels.Train]) == 1 {
+			origin = filepath.Join(dir, lists[labels.Train][0])
+		}
+		return f.readEntries(origin, []string{dir}, lists, names)
+	}}
+}
+
+func (f *finder) imagesListed(list string, bases []string) ([]formats.YOLOImage, error) {
+	if !listsImages(list) {
+		if text, err := textfile.Read(list); err != nil || textfile.Trim(text) == "" {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%s is not a list of images, one a line: give the dataset's folder", list)
+	}
+	names, err := f.List(list)
+	roots := f.roots(filepath.Dir(list), splitHint(list))
+	roots.Guessed = slices.Concat(roots.Guessed, bases, []string{"."})
+	finder := locate.NewFinder(f.Disk, roots, names)
+	images := make([]formats.YOLOImage, len(names))
+	err = cmp.Or(err, formats.Parallel(f.ctx, len(names), func(i int) error {
+		found := finder.Path(names[i])
+		images[i] = formats.YOLOImage{Name: names[i], Path: found, LabelDir: f.labelDirOf(filepath.Dir(found))}
+		if label, _ := f.LabelFile(images[i]); label == "" && f.images != "" {
+			// The labels stayed with the list.
+			for tail := range locate.Tails(path.Dir(names[i])) {
+				if dir := f.labelDirOf(filepath.Join(filepath.Dir(list), tail)); locate.IsDir(dir) {
+					images[i].LabelDir = dir
+					break
+				}
+			}
+		}
+		return nil
+	}))
+	return images, err
+}

@@ -1,0 +1,169 @@
+package locate
+
+import (
+	"iter"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"goyolox/internal/imagefile"
+)
+
+// Roots are the folders in which a split's image names may resolve, likeliest first.
+type Roots struct {
+	Given   []string // from --images; these win if they hold any of the images
+	Guessed []string
+}
+
+// Finder resolves the image names of one annotation file. It touches the disk only when first asked.
+//
+// All names resolve in one root. Trying each root for each name would quietly take
+// train/001.jpg for a missing val/001.jpg.
+type Finder struct {
+	disk  *Disk
+	roots Roots
+	names []string
+
+	choose sync.Once
+	root   string
+	given  bool
+	nested map[string]string      // base name ▸ path, when the images lie in subfolders that the names leave out
+	shared func() map[string]bool // base names that several images have
+}
+
+// NewFinder returns a Finder for these slash-separated names. There must be a root.
+func NewFinder(disk *Disk, roots Roots, names []string) *Finder {
+	return &Finder{disk: disk, roots: roots, names: names, shared: sync.OnceValue(func() map[string]bool {
+		first, shared := make(map[string]string, len(names)), map[string]bool{}
+		for _, name := range names {
+			if other, seen := first[path.Base(name)]; seen && other != name {
+				shared[path.Base(name)] = true
+			}
+			first[path.Base(name)] = name
+		}
+		return shared
+	})}
+}
+
+// Path returns where an image is, or where it should have been.
+func (f *Finder) Path(name string) string {
+	f.choose.Do(f.chooseRoot)
+	if !f.given && path.IsAbs(name) && IsFile(name) {
+		return name
+	}
+	if found, _ := f.under(f.root, name); found != "" {
+		return found
+	}
+	if found := f.nested[path.Base(name)]; found != "" && !f.shared()[path.Base(name)] {
+		return found
+	}
+	if path.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(f.root, name)
+}
+
+// Spread yields up to count indices, evenly spaced over [0, n).
+func Spread(n, count int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		count := min(n, count)
+		for i := 0; i < count && yield(i*n/count); i++ {
+		}
+	}
+}
+
+func (f *Finder) chooseRoot() {
+	if f.root = f.best(f.roots.Given); f.root != "" {
+		f.given = true
+		return
+	}
+	if len(f.roots.Given) > 0 {
+		f.root = f.roots.Given[len(f.roots.Given)-1]
+		if f.given = f.indexBelow(f.root); f.given {
+			return
+		}
+	}
+	if best := f.best(f.roots.Guessed); best != "" {
+		f.root = best
+	} else if f.root == "" {
+		f.root = f.roots.Guessed[0]
+	}
+}
+
+// best returns the root that holds the most of a sample of the names, or "" if none holds any.
+func (f *Finder) best(roots []string) string {
+	const probes = 32
+	best, bestScore := "", 0
+	for _, root := range roots {
+		score := 0
+		for i := range Spread(len(f.names), probes) {
+			if found, exact := f.under(root, f.names[i]); exact {
+				score += 2
+			} else if found != "" {
+				score++
+			}
+		}
+		if score > bestScore {
+			best, bestScore = root, score
+		}
+		if score == 2*min(len(f.names), probes) {
+			break
+		}
+	}
+	return best
+}
+
+// indexBelow indexes the images anywhere below root whose names are unique there, and reports whether any is wanted.
+func (f *Finder) indexBelow(root string) bool {
+	files, _ := f.disk.Walk(root, imagefile.HasExtension) // what cannot be listed is reported as missing
+	f.nested = make(map[string]string, len(files))
+	for _, file := range files {
+		if _, twice := f.nested[path.Base(file)]; twice {
+			f.nested[path.Base(file)] = ""
+		} else {
+			f.nested[path.Base(file)] = filepath.Join(root, file)
+		}
+	}
+	for _, name := range f.names {
+		if f.nested[path.Base(name)] != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// under looks for name in root, then for ever shorter tails of it, in any letter case and without URL escapes.
+func (f *Finder) under(root, name string) (found string, exact bool) {
+	if direct := filepath.Join(root, name); IsFile(direct) {
+		return direct, true
+	}
+	spellings := []string{name}
+	if unescaped, err := url.PathUnescape(name); err == nil && unescaped != name {
+		spellings = append(spellings, Slashes(unescaped))
+	}
+	for _, spelling := range spellings {
+		for tail := range Tails(spelling) {
+			dir, base := path.Split(tail)
+			if dir == "" && tail != spelling && f.shared()[path.Base(name)] {
+				break
+			}
+			if dir = f.disk.Descend(root, dir); dir != "" {
+				if found := f.disk.List(dir).Image(base); found != "" {
+					return found, false
+				}
+			}
+		}
+	}
+	return "", false
+}
+
+// Tails yields a/b/c, b/c and c.
+func Tails(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for tail, more := name, true; more && yield(tail); {
+			_, tail, more = strings.Cut(tail, "/")
+		}
+	}
+}

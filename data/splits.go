@@ -1,0 +1,189 @@
+package data
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"goyolox/data/internal/audit"
+	"goyolox/data/internal/labels"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+// Split returns train, val (or valid) or test. A dataset with one split gives that for train and for val.
+// Its Truth opens no images, except YOLO's headers: those labels are fractions of the image's size.
+func (d *Dataset) Split(name string) (sample.Source, error) {
+	s, err := d.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return s.source, nil
+}
+
+func (d *Dataset) find(name string) (*split, error) {
+	canonical := labels.SplitOf(name)
+	if canonical == "" {
+		return nil, usage.Errorf("--split: %q is not train, val or test", name)
+	}
+	s := d.splits[canonical]
+	if canonical != labels.Test {
+		s = d.splitOrOnly(canonical)
+	}
+	switch {
+	case s == nil:
+		return nil, usage.Errorf("%s has no %s split, only %s: choose one with --split, or give its own folder or file",
+			d.config.Data, canonical, d.listSplits())
+	case s.files != nil && s.files.Len() == 0:
+		return nil, usage.Errorf("%s has no images", s.files.Set.Origin)
+	}
+	return s, nil
+}
+
+// splitOrOnly returns the named split, else the only one, else nil.
+func (d *Dataset) splitOrOnly(name string) *split {
+	if names := d.Splits(); len(names) == 1 {
+		name = names[0]
+	}
+	return d.splits[name]
+}
+
+func (d *Dataset) listSplits() string { return strings.Join(d.Splits(), " and ") }
+
+// ForEvaluation is Split for scoring a model that has these classes; nil means the dataset's own.
+// They may be in another order, or be more. A class that has boxes and is not among them gives a usage error.
+// Truth is in the pixels that Load returns, even where the labels declare another size.
+func (d *Dataset) ForEvaluation(ctx context.Context, name string, classes []string) (sample.Source, error) {
+	s, err := d.find(name)
+	if err != nil {
+		return nil, err
+	}
+	source := s.source
+	if s.files != nil {
+		if err := audit.Reachable(ctx, s.files); err != nil {
+			return nil, err
+		}
+		source = s.files.Measured()
+	}
+	if classes == nil {
+		return source, nil
+	}
+	if unknown, err := d.unknownClasses(ctx, s.source, classes); err != nil {
+		return nil, err
+	} else if len(unknown) > 0 {
+		return nil, usage.Errorf("%s has boxes of %s, which the weights do not know; theirs are %s: use weights trained on these classes",
+			d.config.Data, quoteSome(unknown), quoteSome(classes))
+	}
+	return labels.Reindexed(source, d.classes, classes), nil
+}
+
+// unknownClasses returns the classes that have objects in source and are not among known.
+func (d *Dataset) unknownClasses(ctx context.Context, source sample.Source, known []string) ([]string, error) {
+	lacking := make([]bool, len(d.classes))
+	for i, name := range d.classes {
+		lacking[i] = !slices.Contains(known, name)
+	}
+	if !slices.Contains(lacking, true) {
+		return nil, nil
+	}
+	truth, err := source.Truth(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var unknown []string
+	for _, im := range truth.Images {
+		for _, o := range im.Objects {
+			if lacking[o.Class] {
+				unknown, lacking[o.Class] = append(unknown, d.classes[o.Class]), false
+			}
+		}
+	}
+	return unknown, nil
+}
+
+func quoteSome(names []string) string {
+	const shown = 8
+	text := strings.Trim(fmt.Sprintf("%q", names[:min(len(names), shown)]), "[]")
+	if len(names) > shown {
+		text += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return strings.ReplaceAll(text, `" "`, `", "`)
+}
+
+// ForTraining runs the checks that are cheap enough to precede every run, and returns what to train and validate on.
+// With no validation data it holds out a tenth of the images, and returns their names. val may be nil. It logs which.
+func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, heldOut []string, err error) {
+	t, err := d.trainingSplit()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	v := d.splits[labels.Val]
+	if v == t || d.config.Val == NoVal {
+		v = nil
+	}
+	if err := d.checkQuickly(ctx, t, v); err != nil {
+		return nil, nil, nil, err
+	}
+	plan := "There is no validation data, so nothing is evaluated: give some with --val."
+	switch {
+	case d.config.Val == NoVal:
+		plan = "Nothing is evaluated, as --val none asks."
+	case v != nil:
+		plan = fmt.Sprintf("Validating on %d.", v.source.Len())
+	case t.files == nil:
+	case t.source.Len() < labels.MinHoldOut:
+		plan = fmt.Sprintf("There is no validation data, and under %d images none is held out, so nothing is evaluated.", labels.MinHoldOut)
+	default:
+		kept, held := t.files.Set.HoldOut()
+		if len(held.Images) == 0 {
+			plan = "There is no validation data, and no image can be held out without losing a class or parting copies of a photo, so nothing is evaluated."
+			break
+		}
+		t, v = filesSplit(kept, d.config.Log), filesSplit(held, d.config.Log)
+		for _, im := range held.Images {
+			heldOut = append(heldOut, im.Name)
+		}
+		plan = fmt.Sprintf("There is no validation data, so %d more are held out for it; --val none trains on all.", len(heldOut))
+	}
+	d.config.Log.Info(fmt.Sprintf("Training on %d images of %d classes (%s). %s", t.source.Len(), len(d.classes), d.format, plan))
+	switch {
+	case v == nil:
+	case v.files != nil:
+		val = v.files.Measured()
+	default:
+		val = v.source
+	}
+	return t.source, val, heldOut, nil
+}
+
+func (d *Dataset) trainingSplit() (*split, error) {
+	t := d.splitOrOnly(labels.Train)
+	if t == nil {
+		return nil, usage.Errorf("--data: %s has no train split, only %s: give the folder or file to train on", d.config.Data, d.listSplits())
+	}
+	if t.files != nil {
+		return t, audit.HasBoxes(t.files.Set)
+	}
+	return t, nil
+}
+
+// checkQuickly takes a nil val.
+func (d *Dataset) checkQuickly(ctx context.Context, train, val *split) error {
+	var sets [2]*labels.Set
+	for i, s := range []*split{train, val} {
+		if s != nil && s.files != nil {
+			if err := audit.Reachable(ctx, s.files); err != nil {
+				return err
+			}
+			sets[i] = s.files.Set
+		}
+	}
+	if sets[1] != nil && audit.HasBoxes(sets[1]) != nil {
+		d.config.Log.Warn(sets[1].Origin + " has no boxes, so the AP will be undefined.")
+	}
+	if sets[0] != nil {
+		audit.Log(d.config.Log, audit.Quick(sets[0], sets[1]))
+	}
+	return nil
+}
