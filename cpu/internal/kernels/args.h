@@ -1,0 +1,200 @@
+// What the planner in Go and the kernels in C agree on. Sizes and strides count elements, not bytes.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Go sees addresses as numbers, so that its collector leaves them alone.
+#ifdef GO_SIDE
+#define PTR(type) uint64_t
+#else
+#define PTR(type) type *
+#endif
+
+// Every kernel is a function of one task, and the tasks of one step run in any order on any thread.
+#define KERNELS(X)                                                                                                     \
+    X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sum_partials)                            \
+    X(depthwise_forward) X(depthwise_backward)                                                                         \
+    X(norm_measure) X(norm_statistics) X(norm_apply) X(norm_reduce) X(norm_affine_gradient) X(norm_backward)           \
+    X(pool_forward) X(pool_backward) X(upsample_forward) X(upsample_backward)                                          \
+    X(assign_list) X(assign_describe) X(assign_claim) X(assign_resolve) X(loss_count) X(loss_terms) X(loss_total)      \
+    X(decode) X(copy) X(add) X(commit_check) X(commit_decide) X(commit_update) X(fma_peak)
+
+#define KERNEL_ID(name) KERNEL_##name,
+enum { KERNELS(KERNEL_ID) KERNEL_COUNT };
+
+// scratch is the calling thread's own, and keeps nothing from one task to the next.
+typedef void (*kernel)(const void *args, int task, float *scratch);
+
+// The kernels as compiled for one instruction set.
+typedef struct {
+    int lanes, tile_rows;
+    kernel kernels[KERNEL_COUNT];
+} simd_level;
+
+enum {
+    LINE = 16,      // floats in a cache line
+    SUM_GROUP = 32, // channels in a task that totals per-chunk sums
+    MAX_WINDOWS = 4,
+    LEVELS = 3,
+    PEAK_ROUNDS = 1 << 16, // of fma_peak's loop
+};
+
+typedef struct {
+    PTR(float) at;
+    int n, h, w, c;
+    ptrdiff_t stride;
+} tensor;
+
+// A run of channels that lies in the same windows. Channel c of pixel p is at[i][p * stride[i] + c].
+typedef struct {
+    int first, end, windows;
+    PTR(float) at[MAX_WINDOWS];
+    ptrdiff_t stride[MAX_WINDOWS];
+} segment;
+
+// For Norm, NormBackward and Activate.
+typedef struct {
+    tensor x, residual;
+    PTR(const float) affine;
+    PTR(const float) bias; // set only for Activate
+    PTR(float) saved;
+    PTR(float) stats;
+    PTR(float) affine_gradient;
+    PTR(double) sums; // [chunks][2][channels]
+    int chunks, chunk_pixels;
+    int segment_count;
+    segment segments[2 * MAX_WINDOWS];
+} norm_args;
+
+// What a convolution does for its neighbour in the program, while the data is in cache.
+enum { FUSE_NOTHING, FUSE_STATISTICS, FUSE_ACTIVATE, FUSE_GRADIENT };
+
+typedef struct {
+    int fuse;
+    norm_args norm;
+} fusion;
+
+// A task is a chunk of pixels and a block of channels. It works through the chunk tile by tile.
+typedef struct {
+    tensor x, y;              // in a backward pass y is the gradient
+    PTR(float) dx;            // may be absent
+    PTR(const float) weights; // packed
+    PTR(float) partials;      // [chunks][weights]
+    int outs;                 // y.c before padding
+    int size, stride;
+    bool add;
+    int chunk, tile;                // in pixels, or in rows if depthwise
+    int channel_block, depth_block; // of y.c, and of size * size * x.c
+    fusion fused;
+} conv_args;
+
+typedef struct {
+    PTR(const float) master;
+    PTR(float) packed;
+    int ins, outs, size, stride;
+    int layout, first, end; // the panels to write, or the values if the layout is LAYOUT_PLAIN
+} pack_task;
+
+enum { LAYOUT_FORWARD, LAYOUT_BACKWARD, LAYOUT_PLAIN };
+
+// For copy, add and sum_partials.
+typedef struct {
+    PTR(float) to;
+    PTR(const float) from;
+    ptrdiff_t count;
+    int chunk, partials;
+} flat_args;
+
+// For Focus, Pool, Upsample and their gradients. bytes is the images or the argmax.
+typedef struct {
+    tensor from, to;
+    PTR(uint8_t) bytes;
+    int rows; // in a task
+} spatial_args;
+
+typedef struct {
+    tensor box, classes;
+    PTR(float) box_bias;
+    PTR(float) class_bias;
+    int stride, first_anchor;
+} head_level;
+
+typedef struct {
+    float cx, cy, w, h;
+    int32_t class_id;
+} label;
+
+typedef struct {
+    float x0, y0, x1, y1, score;
+    int32_t class_id;
+} detection;
+
+typedef struct {
+    float rate;
+    int32_t l1;
+} step_settings;
+
+typedef struct {
+    int32_t updates, skipped, skipped_in_row, good_in_row;
+    float loss_scale;
+} step_counters;
+
+typedef struct {
+    head_level levels[LEVELS];
+    int images, anchors, classes;
+    PTR(const int32_t) starts;
+    PTR(const label) labels;
+    PTR(int32_t) matched_box;
+    PTR(float) matched_iou;
+    int slices; // tasks for each image
+} head_args;
+
+enum { CANDIDATE_WORDS = 13 }; // 4-byte words of workspace for each anchor
+
+typedef struct {
+    head_args head;
+    PTR(int32_t) claims;
+    PTR(int32_t) counts;   // [images]: of candidates
+    PTR(float) candidates; // [images][CANDIDATE_WORDS][room]
+    int room;              // anchors, rounded up to whole vectors
+} assign_args;
+
+enum { SUM_IOU, SUM_OBJECTNESS, SUM_CLASS, SUM_L1, SUM_BOX_BIAS, SUM_CLASS_BIAS = SUM_BOX_BIAS + 5 };
+
+typedef struct {
+    head_args head;
+    head_level grads[LEVELS];
+    PTR(const step_settings) settings;
+    PTR(const step_counters) counters;
+    PTR(float) losses;
+    PTR(int32_t) positives;
+    PTR(double) sums; // [images][slices][LEVELS][SUM_CLASS_BIAS + classes]
+} loss_args;
+
+typedef struct {
+    head_args head;
+    PTR(detection) out;
+} decode_args;
+
+typedef struct {
+    bool skip;
+    float gradient_scale, ema_share;
+} commit_verdict;
+
+typedef struct {
+    PTR(float) state;
+    PTR(float) ema;
+    PTR(float) velocity;
+    PTR(const float) grads;
+    ptrdiff_t decayed, params, stats, checked;
+    int chunk;
+    float scale, weight_decay, momentum, norm_momentum, max_loss_scale;
+    double ema_decay, ema_ramp;
+    bool dynamic_scale;
+    int growth_interval;
+    PTR(const step_settings) settings;
+    PTR(step_counters) counters;
+    PTR(bool) finite; // for each chunk
+    PTR(commit_verdict) verdict;
+} commit_args;

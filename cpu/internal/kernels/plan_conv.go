@@ -1,0 +1,186 @@
+package kernels
+
+/*
+#define GO_SIDE
+#include "args.h"
+*/
+import "C"
+
+import "goyolox/internal/device"
+
+// The sizes of tiles. The operands of one tile should fill about half of a second-level cache of 512 KiB.
+const (
+	tilePixels     = 96  // a multiple of every level's rows of registers
+	blockChannels  = 256 // of the result, or of its gradient
+	blockDepth     = 288 // values of a patch
+	depthwiseBlock = 64  // channels
+	depthwiseRows  = 26  // in a band, whose backward pass takes two more
+
+	partialFloats  = 1 << 22 // for all the chunks' shares of a weight gradient
+	tasksPerThread = 8       // so that the last task of a step is a small part of it
+)
+
+func (p *plan) pack(op device.Pack) {
+	if p.sizing {
+		return
+	}
+	var tasks []C.pack_task
+	for _, w := range op.Weights {
+		add := func(layout C.int, packed device.Ptr, count, perTask int) {
+			for first := 0; first < count; first += perTask {
+				tasks = append(tasks, C.pack_task{
+					master: address(w.Master), packed: address(packed),
+					ins: C.int(w.In), outs: C.int(w.Out), size: C.int(w.Size), stride: C.int(w.Stride),
+					layout: layout, first: C.int(first), end: C.int(min(first+perTask, count)),
+				})
+			}
+		}
+		if w.Depthwise {
+			add(C.LAYOUT_PLAIN, w.Packed, w.Count(), taskFloats)
+			continue
+		}
+		panel, taps := p.level.panel(), w.Size*w.Size
+		add(C.LAYOUT_FORWARD, w.Packed, parts(w.Out, panel), parts(taskFloats, panel*taps*w.In))
+		add(C.LAYOUT_BACKWARD, p.backwardWeights(w), parts(w.In, panel), max(4, parts(taskFloats, panel*taps*w.Out)))
+	}
+	emit(p, C.KERNEL_pack, len(tasks), tasks...)
+}
+
+func (p *plan) backwardWeights(w device.Weights) device.Ptr {
+	if w.Depthwise {
+		return w.Packed
+	}
+	return w.Packed.Add(4 * p.level.forwardFloats(w.Filter))
+}
+
+func convArgs(f device.Filter, weights device.Ptr, x, y device.Tensor) C.conv_args {
+	return C.conv_args{x: tensor(x), y: tensor(y), weights: address(weights), outs: C.int(f.Out), size: C.int(f.Size), stride: C.int(f.Stride)}
+}
+
+func pixels(t C.tensor) int { return int(t.n) * int(t.h) * int(t.w) }
+
+func (p *plan) conv(op device.Conv, partner device.Op) {
+	args := convArgs(op.Weights.Filter, op.Weights.Packed, op.X, op.Y)
+	switch partner := partner.(type) {
+	case device.Norm:
+		args.fused = C.fusion{fuse: C.FUSE_STATISTICS, norm: trainingArgs(partner)}
+	case device.Activate:
+		args.fused = C.fusion{fuse: C.FUSE_ACTIVATE, norm: activateArgs(partner)}
+	}
+	if op.Weights.Depthwise {
+		p.depthwiseForward(&args)
+	} else {
+		p.denseForward(&args)
+	}
+	if norm, ok := partner.(device.Norm); ok {
+		p.normalise(norm, args.fused.norm)
+	}
+}
+
+// reserveStatistics makes room for the sums that a convolution takes for a fused Norm.
+func (p *plan) reserveStatistics(f *C.fusion, chunks int) {
+	if f.fuse == C.FUSE_STATISTICS {
+		p.reserveSums(&f.norm, chunks)
+	}
+}
+
+// channelBlock cuts channels whose results are independent, more finely if threads would lack tasks.
+func (p *plan) channelBlock(channels, chunks int) int {
+	const narrowest = 64
+	limit := blockChannels
+	for limit > narrowest && p.threads > 1 && chunks*parts(channels, limit) < tasksPerThread*p.threads {
+		limit /= 2
+	}
+	return evenPart(channels, limit, max(p.level.panel(), C.LINE))
+}
+
+// pixelChunk is the pixels of a task: whole tiles, in at most that many chunks.
+func pixelChunk(args *C.conv_args, chunks int) int {
+	worthwhile := taskFloats / int(args.x.c+args.y.c)
+	return evenPart(pixels(args.y), max(parts(pixels(args.y), chunks), worthwhile, tilePixels), tilePixels)
+}
+
+func (p *plan) denseForward(args *C.conv_args) {
+	chunk := pixelChunk(args, maxChunks)
+	chunks := parts(pixels(args.y), chunk)
+	channels := p.channelBlock(int(args.y.c), chunks)
+	depth := evenPart(int(args.size*args.size*args.x.c), blockDepth, C.LINE)
+	args.chunk, args.tile, args.channel_block, args.depth_block = C.int(chunk), tilePixels, C.int(channels), C.int(depth)
+	p.reserveStatistics(&args.fused, chunks)
+	p.needScratch(tilePixels * (tileStride(depth) + tileStride(channels)))
+	emit(p, C.KERNEL_dense_forward, chunks*parts(int(args.y.c), channels), *args)
+}
+
+func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
+	w := op.Weights
+	args := convArgs(w.Filter, p.backwardWeights(w), op.X, op.DY)
+	args.dx, args.add, args.fused = address(op.DX.Ptr), C.bool(op.Accumulate), fused
+	if w.Depthwise {
+		chunks, tasks := cutBands(&args)
+		p.needScratch(3 * (op.DY.W + 2) * tileStride(int(args.channel_block)))
+		p.weightGradient(C.KERNEL_depthwise_backward, args, op, chunks, tasks)
+		return
+	}
+
+	depth := w.Size * w.Size * w.In
+	channelBlock, depthBlock := evenPart(op.DY.C, blockChannels, 8), evenPart(depth, blockDepth, max(p.level.panel(), C.LINE))
+	if depthBlock < depth {
+		p.unfuse(&args.fused) // or each block would work the gradient out again
+	}
+	if op.DX.Ptr != 0 && (w.Size > 1 || channelBlock < op.DY.C) {
+		p.unfuse(&args.fused)
+		p.dataGradient(op, args)
+		args.dx = 0
+	}
+	chunk := pixelChunk(&args, min(maxChunks/2, max(1, partialFloats/w.Count())))
+	chunks := parts(op.DY.Pixels(), chunk)
+	args.chunk, args.tile, args.channel_block, args.depth_block = C.int(chunk), tilePixels, C.int(channelBlock), C.int(depthBlock)
+	p.needScratch(tilePixels * (tileStride(channelBlock) + tileStride(depthBlock)))
+	p.weightGradient(C.KERNEL_dense_backward, args, op, chunks, chunks*parts(op.DY.C, channelBlock)*parts(depth, depthBlock))
+}
+
+// weightGradient emits a kernel that leaves a share of the gradient for each chunk, and then their sum.
+func (p *plan) weightGradient(kernel int, args C.conv_args, op device.ConvBackward, chunks, tasks int) {
+	if chunks == 1 {
+		args.partials = address(op.DWeights)
+		emit(p, kernel, tasks, args)
+		return
+	}
+	count := op.Weights.Count()
+	args.partials = p.shared(4 * chunks * count)
+	emit(p, kernel, tasks, args)
+	part := evenPart(count, min(4096, max(256, taskFloats/chunks)), C.LINE)
+	emit(p, C.KERNEL_sum_partials, parts(count, part),
+		C.flat_args{to: address(op.DWeights), from: args.partials, count: C.ptrdiff_t(count), chunk: C.int(part), partials: C.int(chunks)})
+}
+
+// dataGradient is the steps for DX alone.
+func (p *plan) dataGradient(op device.ConvBackward, args C.conv_args) {
+	if op.Weights.Stride == 1 {
+		args.x, args.y = tensor(op.DY), tensor(op.DX)
+		args.x.c = args.outs // padding channels have no weights
+		p.denseForward(&args)
+		return
+	}
+	tile := tilePixels / 2
+	tiles := parts(op.DY.Pixels(), tile)
+	channels := p.channelBlock(op.X.C, tiles)
+	args.tile, args.channel_block = C.int(tile), C.int(channels)
+	p.needScratch(tile * (tileStride(4*op.DY.C) + tileStride(channels)))
+	emit(p, C.KERNEL_strided_backward, tiles*parts(op.X.C, channels), args)
+}
+
+// cutBands cuts a depthwise convolution into bands of rows and blocks of channels.
+func cutBands(args *C.conv_args) (chunks, tasks int) {
+	rows, channels := evenPart(int(args.y.h), depthwiseRows/int(args.stride), 1), evenPart(int(args.y.c), depthwiseBlock, C.LINE)
+	args.chunk, args.channel_block = C.int(rows), C.int(channels)
+	chunks = int(args.y.n) * parts(int(args.y.h), rows)
+	return chunks, chunks * parts(int(args.y.c), channels)
+}
+
+func (p *plan) depthwiseForward(args *C.conv_args) {
+	chunks, tasks := cutBands(args)
+	p.reserveStatistics(&args.fused, chunks)
+	p.needScratch(int(args.y.w) * tileStride(int(args.channel_block)))
+	emit(p, C.KERNEL_depthwise_forward, tasks, *args)
+}

@@ -1,0 +1,6 @@
+#pragma GCC target("avx2,fma")
+#define SIMD_AVX2
+#define SIMD_LEVEL simd_avx2
+#define LANES 8
+#define TILE_ROWS 6
+#include "kernels.h"

@@ -1,0 +1,135 @@
+// Vectors of LANES floats. This is the only file that knows of instruction sets.
+#pragma once
+#include <math.h>
+#include <string.h>
+
+#include "args.h"
+
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
+#include <immintrin.h>
+#elif defined(SIMD_NEON)
+#include <arm_neon.h>
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline, noclone))
+#define KERNEL(name) static void name(const void *args, int task __attribute__((unused)), float *scratch __attribute__((unused)))
+
+// A loop of constant length that is unrolled, so that the arrays it indexes live in registers.
+#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef float quad __attribute__((vector_size(16), aligned(4)));
+
+INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+INLINE ptrdiff_t most(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
+INLINE ptrdiff_t parts(ptrdiff_t whole, ptrdiff_t part) { return (whole + part - 1) / part; }
+INLINE ptrdiff_t pixels_of(const tensor *t) { return (ptrdiff_t)t->n * t->h * t->w; }
+
+// The distance between the rows of a tile in scratch: an odd number of cache lines, so that a column of the
+// tile spreads over all of the cache's sets. The planner's tileStride is the same.
+INLINE ptrdiff_t tile_stride(int columns) { return (parts(columns, LINE) | 1) * LINE; }
+
+typedef struct {
+    ptrdiff_t first, end;
+} span;
+
+INLINE span part_of(ptrdiff_t whole, ptrdiff_t part, ptrdiff_t index) {
+    return (span){index * part, least(whole, (index + 1) * part)};
+}
+INLINE int length(span s) { return s.end - s.first; }
+
+INLINE vec splat(float x) { return x - (vec){0}; }
+INLINE vec load(const float *p) { return *(const unaligned_vec *)p; }
+INLINE void store(float *p, vec v) { *(unaligned_vec *)p = v; }
+INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+// load_some and store_some touch only the first `left` lanes, a positive multiple of 4. The others load as zeros.
+// vmin and vmax may return either operand if one is NaN.
+#if defined(SIMD_AVX512)
+INLINE __mmask16 first_lanes(int left) { return (1u << least(left, LANES)) - 1; }
+INLINE vec load_some(const float *p, int left) { return _mm512_maskz_loadu_ps(first_lanes(left), p); }
+INLINE void store_some(float *p, vec v, int left) { _mm512_mask_storeu_ps(p, first_lanes(left), v); }
+INLINE vec vmin(vec a, vec b) { return _mm512_min_ps(a, b); }
+INLINE vec vmax(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec vsqrt(vec a) { return _mm512_sqrt_ps(a); }
+INLINE bool any(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
+#elif defined(SIMD_AVX2)
+INLINE vec load_some(const float *p, int left) { return left >= LANES ? _mm256_loadu_ps(p) : _mm256_zextps128_ps256(_mm_loadu_ps(p)); }
+INLINE void store_some(float *p, vec v, int left) {
+    if (left >= LANES) store(p, v);
+    else _mm_storeu_ps(p, _mm256_castps256_ps128(v));
+}
+INLINE vec vmin(vec a, vec b) { return _mm256_min_ps(a, b); }
+INLINE vec vmax(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec vsqrt(vec a) { return _mm256_sqrt_ps(a); }
+INLINE bool any(ivec mask) { return _mm256_movemask_ps((vec)mask); }
+#else
+INLINE vec load_some(const float *p, int left __attribute__((unused))) { return load(p); }
+INLINE void store_some(float *p, vec v, int left __attribute__((unused))) { store(p, v); }
+INLINE bool any(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+#if defined(SIMD_NEON)
+INLINE vec vmin(vec a, vec b) { return vminq_f32(a, b); }
+INLINE vec vmax(vec a, vec b) { return vmaxq_f32(a, b); }
+INLINE vec vsqrt(vec a) { return vsqrtq_f32(a); }
+#else
+INLINE vec vmin(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec vmax(vec a, vec b) { return choose(a > b, a, b); }
+INLINE vec vsqrt(vec a) { return (vec){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
+#endif
+#endif
+
+// The same for a multiple of 8 lanes, as channels mostly are. Only the widest vectors then need a mask.
+INLINE vec load_channels(const float *p, int left) { return LANES > 8 ? load_some(p, left) : load(p); }
+INLINE void store_channels(float *p, vec v, int left) { store_some(p, v, LANES > 8 ? left : LANES); }
+INLINE void put_channels(float *p, vec v, int left, bool add) { store_channels(p, add ? v + load_channels(p, left) : v, left); }
+
+// The same for any number of lanes.
+INLINE vec load_few(const float *p, ptrdiff_t left) {
+    if (left >= LANES) return load(p);
+    float lanes[LANES] = {0};
+    memcpy(lanes, p, left * sizeof *p);
+    return load(lanes);
+}
+INLINE void store_few(float *p, vec v, ptrdiff_t left) {
+    float lanes[LANES];
+    store(left >= LANES ? p : lanes, v);
+    if (left < LANES) memcpy(p, lanes, left * sizeof *p);
+}
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers = {0};
+    EACH(i, LANES) numbers[i] = i;
+    return numbers;
+}
+
+INLINE float sum_lanes(vec v) {
+    float sum = 0;
+    EACH(i, LANES) sum += v[i];
+    return sum;
+}
+
+// The empty asm keeps the compiler from turning short copies into calls. count is a multiple of 4.
+INLINE void copy_floats(float *to, const float *from, int count) {
+    int i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        store(to + i, load(from + i));
+        __asm__("");
+    }
+    if (i < count) store_some(to + i, load_some(from + i, count - i), count - i);
+}
+
+INLINE void zero_floats(float *to, ptrdiff_t count) { memset(to, 0, count * sizeof *to); }
+
+// Transposes a square of four by four.
+INLINE void transpose_quads(quad q[4]) {
+    quad a = __builtin_shufflevector(q[0], q[1], 0, 4, 1, 5), b = __builtin_shufflevector(q[0], q[1], 2, 6, 3, 7);
+    quad c = __builtin_shufflevector(q[2], q[3], 0, 4, 1, 5), d = __builtin_shufflevector(q[2], q[3], 2, 6, 3, 7);
+    q[0] = __builtin_shufflevector(a, c, 0, 1, 4, 5);
+    q[1] = __builtin_shufflevector(a, c, 2, 3, 6, 7);
+    q[2] = __builtin_shufflevector(b, d, 0, 1, 4, 5);
+    q[3] = __builtin_shufflevector(b, d, 2, 3, 6, 7);
+}
