@@ -1,7 +1,11 @@
 package data
 
 import (
+	"encoding/json"
+	"errors"
+	"maps"
 	"math"
+	"os"
 	"path"
 	"testing"
 
@@ -9,26 +13,94 @@ import (
 	"goyolox/internal/testenv"
 )
 
-func mustOpen(t *testing.T, config Config) *Dataset {
-	t.Helper()
-	d, err := Open(t.Context(), config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return d
+// counts is an entry of an expected.json. One without Images holds its splits instead.
+type counts struct {
+	Images, Boxes int
+	PerClass      map[string]int `json:"per_class"`
+	ZeroArea      [][]any        `json:"zero_area"`
 }
 
-func truthOf(t *testing.T, d *Dataset, split string) (sample.Source, *sample.Truth) {
+// expected reads the entry at a path of keys in an expected.json.
+func expected[T any](t *testing.T, file string, keys ...string) (value T) {
 	t.Helper()
-	source, err := d.Split(split)
+	content, err := os.ReadFile(testenv.Shared(t, file))
+	for _, key := range keys {
+		var object map[string]json.RawMessage
+		err = errors.Join(err, json.Unmarshal(content, &object))
+		content = object[key]
+	}
+	if err = errors.Join(err, json.Unmarshal(content, &value)); err != nil {
+		t.Fatalf("%s %v: %v", file, keys, err)
+	}
+	return value
+}
+
+func TestRealExportsGiveTheirCounts(t *testing.T) {
+	wild := func(keys ...string) counts { return expected[counts](t, "data/wild/expected.json", keys...) }
+	bccd := func(split string) counts { return expected[counts](t, "data/bccd/expected.json", split) }
+	type splits = map[string]counts
+	three := func(name, prefix string) splits {
+		return splits{"train": wild(name, prefix+"train"), "val": wild(name, prefix+"valid"), "test": wild(name, prefix+"test")}
+	}
+	for _, c := range []struct {
+		dir, images, format string
+		classes             int
+		want                splits
+	}{
+		{"wild/roboflow-coco", "", "coco", 13, three("roboflow-coco", "")},
+		{"wild/roboflow-yolo", "", "yolo", 2, three("roboflow-yolo", "")},
+		{"wild/roboflow-yolo/valid", "", "yolo", 2, splits{"train": wild("roboflow-yolo", "valid")}},
+		{"wild/roboflow-yolo/valid/images", "", "yolo", 2, splits{"train": wild("roboflow-yolo", "valid")}},
+		{"wild/roboflow-yolo-polygons", "", "yolo", 7, three("roboflow-yolo-polygons", "dataset_split/")},
+		{"wild/labelstudio-yolo", "", "yolo", 1, splits{"train": wild("labelstudio-yolo")}},
+		{"wild/labelimg-yolo", "", "yolo", 2, splits{"train": wild("labelimg-yolo")}},
+		{"wild/labelimg-voc", "", "voc", 6, splits{"train": wild("labelimg-voc", "train"), "test": wild("labelimg-voc", "test")}},
+		{"wild/cvat/coco", "", "coco", 20, splits{"train": wild("cvat", "coco")}},
+		{"wild/cvat/yolo", "", "yolo", 20, splits{"train": wild("cvat", "yolo")}},
+		{"wild/cvat/yolo/train.txt", "", "yolo", 20, splits{"train": wild("cvat", "yolo")}},
+		{"wild/cvat/xml", "wild/cvat/coco/images", "cvat", 20, splits{"train": wild("cvat", "coco")}},
+		{"bccd", "", "voc", 3, splits{"train": bccd("train"), "val": bccd("val"), "test": bccd("test")}},
+		{"bccd/ImageSets/Main/val.txt", "", "voc", 3, splits{"train": bccd("val")}},
+		{"bccd/coco/val.json", "", "coco", 3, splits{"train": bccd("val")}},
+	} {
+		config := Config{Data: testenv.Shared(t, "data/"+c.dir)}
+		if c.images != "" {
+			config.Images = testenv.Shared(t, "data/"+c.images)
+		}
+		report, err := Check(t.Context(), config, input)
+		if err != nil || report.Format != c.format || len(report.Classes) != c.classes || len(report.Splits) != len(c.want) {
+			t.Errorf("%s: %+v, %v", c.dir, report, err)
+			continue
+		}
+		for name, want := range c.want {
+			for _, box := range want.ZeroArea {
+				want.PerClass[box[1].(string)]--
+			}
+			got := report.Splits[name]
+			if got.Images != want.Images || got.Dropped != len(want.ZeroArea) || got.Boxes+got.Dropped != want.Boxes ||
+				got.BadImages != 0 || !maps.Equal(got.PerClass, want.PerClass) {
+				t.Errorf("%s, %s: got %+v, want %+v", c.dir, name, got, want)
+			}
+		}
+	}
+}
+
+func TestCOCOKeepsClassesWithoutBoxes(t *testing.T) {
+	report, err := Check(t.Context(), Config{Data: testenv.Shared(t, "data/coco-sample")}, input)
 	if err != nil {
 		t.Fatal(err)
 	}
-	truth, err := source.Truth(t.Context())
-	if err != nil {
-		t.Fatal(err)
+	got := report.Splits["val"]
+	if len(report.Classes) != 80 || report.Classes[0] != "person" || got.Images != 74 || got.Boxes+got.Crowd != 629 || got.Crowd != 8 || got.EmptyImages != 2 {
+		t.Errorf("%d classes, %+v", len(report.Classes), got)
 	}
-	return source, truth
+}
+
+func TestRealFoldersThatNeedMoreAreRefusedWithAdvice(t *testing.T) {
+	for dir, want := range map[string]string{"wild/cvat": "holds 3 datasets", "wild": "roboflow-coco (coco)", "wild/cvat/xml": "--images", "wild/images": "no labels"} {
+		_, err := Check(t.Context(), Config{Data: testenv.Shared(t, "data/"+dir)}, input)
+		wantUsage(t, err, want)
+	}
 }
 
 func TestExportsOfOneTaskGiveTheSameBoxes(t *testing.T) {

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -114,17 +115,11 @@ func quoteSome(names []string) string {
 // ForTraining runs the checks that are cheap enough to precede every run, and returns what to train and validate on.
 // With no validation data it holds out a tenth of the images, and returns their names. val may be nil. It logs which.
 func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, heldOut []string, err error) {
-	t, err := d.trainingSplit()
+	t, v, err := d.trainingSplits(ctx)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	v := d.splits[labels.Val]
-	if v == t || d.config.Val == NoVal {
-		v = nil
-	}
-	if err := d.checkQuickly(ctx, t, v); err != nil {
-		return nil, nil, nil, err
-	}
+	d.warnQuickly(t, v)
 	plan := "There is no validation data, so nothing is evaluated: give some with --val."
 	switch {
 	case d.config.Val == NoVal:
@@ -157,33 +152,37 @@ func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, he
 	return t.source, val, heldOut, nil
 }
 
-func (d *Dataset) trainingSplit() (*split, error) {
-	t := d.splitOrOnly(labels.Train)
-	if t == nil {
-		return nil, usage.Errorf("--data: %s has no train split, only %s: give the folder or file to train on", d.config.Data, d.listSplits())
+// trainingSplits returns a usage error if they cannot be used. val may be nil.
+func (d *Dataset) trainingSplits(ctx context.Context) (train, val *split, err error) {
+	train, val = d.splitOrOnly(labels.Train), d.splits[labels.Val]
+	if train == nil {
+		return nil, nil, usage.Errorf("--data: %s has no train split, only %s: give the folder or file to train on", d.config.Data, d.listSplits())
 	}
-	if t.files != nil {
-		return t, audit.HasBoxes(t.files.Set)
+	if val == train || d.config.Val == NoVal {
+		val = nil
 	}
-	return t, nil
+	if set := train.set(); set != nil {
+		err = cmp.Or(audit.HasBoxes(set), audit.Reachable(ctx, train.files))
+	}
+	if err == nil && val.set() != nil {
+		err = audit.Reachable(ctx, val.files)
+	}
+	return train, val, err
 }
 
-// checkQuickly takes a nil val.
-func (d *Dataset) checkQuickly(ctx context.Context, train, val *split) error {
-	var sets [2]*labels.Set
-	for i, s := range []*split{train, val} {
-		if s != nil && s.files != nil {
-			if err := audit.Reachable(ctx, s.files); err != nil {
-				return err
-			}
-			sets[i] = s.files.Set
-		}
+// set returns nil unless there is a split and it is plain files.
+func (s *split) set() *labels.Set {
+	if s == nil || s.files == nil {
+		return nil
 	}
-	if sets[1] != nil && audit.HasBoxes(sets[1]) != nil {
-		d.config.Log.Warn(sets[1].Origin + " has no boxes, so the AP will be undefined.")
+	return s.files.Set
+}
+
+func (d *Dataset) warnQuickly(train, val *split) {
+	if set := val.set(); set != nil && audit.HasBoxes(set) != nil {
+		d.config.Log.Warn(set.Origin + " has no boxes, so the AP will be undefined.")
 	}
-	if sets[0] != nil {
-		audit.Log(d.config.Log, audit.Quick(sets[0], sets[1]))
+	if set := train.set(); set != nil {
+		audit.Log(d.config.Log, audit.Quick(set, val.set()))
 	}
-	return nil
 }

@@ -84,43 +84,48 @@ func Reachable(ctx context.Context, source *files.Source) error {
 // Quick finds the problems that show without decoding images. val may be nil.
 func Quick(train, val *labels.Set) labels.Problems {
 	var problems labels.Problems
+	classes := labels.Names(train.Classes)
 	for i := range train.Images {
-		if im := &train.Images[i]; im.Relative {
-			droppedBoxes(im, im.Objects, sample.Size{Height: 1, Width: 1}, train.Classes, &problems)
-		} else {
-			droppedBoxes(im, im.Objects, sample.Size{Height: im.Height, Width: im.Width}, train.Classes, &problems)
+		im := &train.Images[i]
+		for _, o := range im.Objects {
+			if kind, message := whyDropped(o, declaredSize(im), classes); kind != "" {
+				problems.Addf(kind, im.Path(), "%s", message)
+			}
 		}
 	}
 	if val != nil {
-		unseenClasses(train, val, &problems)
+		UnseenClasses(train, val, &problems)
 		sameNameOverlap(train, val, &problems)
 	}
 	return problems
 }
 
-// droppedBoxes reports and counts the boxes that have no area in an image of that size, which may be unknown.
-func droppedBoxes(im *labels.Image, objects []sample.Object, size sample.Size, classes []sample.Class, problems *labels.Problems) (dropped int) {
-	for _, o := range objects {
-		kind, cause := labels.ZeroArea, "has no area"
-		if labels.Trainable(o) {
-			if _, ok := labels.Clip(o, size, size); ok || size.Width <= 0 || size.Height <= 0 {
-				continue
-			}
-			kind, cause = labels.OutsideImage, "lies outside the image"
-		}
-		if !o.Crowd {
-			dropped++
-			problems.Addf(kind, im.Path(), "%s %s, and is not trained on", describe(o, classes), cause)
-		}
+// declaredSize is the size of the picture in the units of its labels, or zero.
+func declaredSize(im *labels.Image) sample.Size {
+	if im.Relative {
+		return sample.Size{Height: 1, Width: 1}
 	}
-	return dropped
+	return sample.Size{Height: im.Height, Width: im.Width}
 }
 
-func describe(o sample.Object, classes []sample.Class) string {
-	return fmt.Sprintf("the %q box [%.6g, %.6g, %.6g, %.6g]", classes[o.Class].Name, o.X, o.Y, o.W, o.H)
+// whyDropped returns nothing for a crowd, and for a box that has an area in an image of that size, which may be unknown.
+func whyDropped(o sample.Object, size sample.Size, classes []string) (kind, message string) {
+	known := size.Width > 0 && size.Height > 0
+	if _, kept := labels.Clip(o, size, size); o.Crowd || kept || (!known && labels.Trainable(o)) {
+		return "", ""
+	}
+	if labels.Trainable(o) && (min(o.X+o.W, o.Y+o.H) <= 0 || o.X >= float64(size.Width) || o.Y >= float64(size.Height)) {
+		return labels.OutsideImage, describe(o, classes) + " lies outside the image, and is not trained on"
+	}
+	return labels.ZeroArea, describe(o, classes) + " has no area, and is not trained on"
 }
 
-func unseenClasses(train, val *labels.Set, problems *labels.Problems) {
+func describe(o sample.Object, classes []string) string {
+	return fmt.Sprintf("the %q box [%.6g, %.6g, %.6g, %.6g]", classes[o.Class], o.X, o.Y, o.W, o.H)
+}
+
+// UnseenClasses reports the classes that are validated and never trained on.
+func UnseenClasses(train, val *labels.Set, problems *labels.Problems) {
 	inTrain := train.BoxesPerClass()
 	for class, count := range val.BoxesPerClass() {
 		if count > 0 && inTrain[class] == 0 {

@@ -115,6 +115,9 @@ func (p yoloParser) parse(file, text string, problems *labels.Problems) []sample
 			continue
 		}
 		object, err := p.object(fields)
+		if err == nil && len(fields) > 5 && strings.Contains(row, ",") && !strings.ContainsAny(strings.Join(fields, ""), ".,") {
+			err = errors.New("the commas may be separators or decimal marks: write decimals with a point")
+		}
 		if err != nil {
 			problems.Addf(labels.BadLabel, file, "line %d: %v", line.Number, err)
 			break

@@ -11,7 +11,7 @@ import (
 
 // annotationFiles returns the files of one kind in a folder, or else in its folder of annotations.
 func (f *finder) annotationFiles(folder *locate.Folder, ext string, test func(file string) bool) []string {
-	for _, dir := range append([]string{folder.Path}, f.subfolders(folder.Path, labelFolders)...) {
+	for _, dir := range append([]string{folder.Path}, f.subfolders(folder.Path, []string{"annotations", "labels"})...) {
 		if files := matching(f.Disk.List(dir).WithExt(ext), test); len(files) > 0 {
 			return files
 		}

@@ -23,7 +23,11 @@ func (f *finder) holdsVOC(dir string) bool {
 // vocFolder recognises XML files in a folder of labels, beside the images, or in subfolders of either.
 func (f *finder) vocFolder(folder *locate.Folder) *plan {
 	root := folder.Path
-	for _, dir := range slices.Concat(f.subfolders(root, labelFolders), []string{root}, f.subfolders(root, imageFolders[:2])) {
+	names := labelFolders
+	if f.images == "" && folder.Dir(imageFolders...) == "" && !slices.ContainsFunc(folder.Files, imagefile.HasExtension) {
+		names = names[:2] // with no images beside it, xml/ is likelier one export among several
+	}
+	for _, dir := range slices.Concat(f.subfolders(root, names), []string{root}, f.subfolders(root, imageFolders[:2])) {
 		inner := f.Disk.List(dir)
 		if dirs := matching(splitDirs(inner), f.holdsVOC); len(dirs) > 0 && dir != root {
 			return &plan{VOC, func() (Splits, error) {

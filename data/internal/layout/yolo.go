@@ -19,20 +19,12 @@ func (f *finder) yoloFolder(folder *locate.Folder) *plan { return f.yoloFolderNa
 // yoloFolderNamed looks for the class names nearby if it is given none.
 func (f *finder) yoloFolderNamed(folder *locate.Folder, names *formats.Names) *plan {
 	root := folder.Path
-	imageDir, labelDir := folder.Dir(imageFolders...), folder.Dir("labels", "label", "annotations")
-	switch {
-	case f.images != "" && (labelDir != "" || imageDir == ""):
-		imageDir, labelDir = f.images, cmp.Or(labelDir, root)
-	case imageDir == "" || !f.holdsYOLO(imageDir, cmp.Or(labelDir, imageDir), true):
-		imageDir, labelDir = root, cmp.Or(labelDir, f.labelDirOf(root))
-	default:
-		labelDir = cmp.Or(labelDir, imageDir)
-	}
-	// Subfolders of the dataset's own folder are splits or other datasets, and not more of its images.
-	own := imageDir == root && labelDir == root
-	if !f.holdsYOLO(imageDir, labelDir, !own && labelDir != root) {
+	imageDir, labelDir := f.yoloDirs(folder)
+	if imageDir == "" {
 		return nil
 	}
+	// Subfolders of the dataset's own folder are splits or other datasets, and not more of its images.
+	flat := imageDir == root && labelDir == root
 	read := func(imageDir, labelDir string) (*labels.Set, error) {
 		if names == nil {
 			found, err := f.namesNear(root, labelDir, parentOf(labelDir), imageDir, parentOf(root), parentOf(parentOf(root)))
@@ -42,23 +34,56 @@ func (f *finder) yoloFolderNamed(folder *locate.Folder, names *formats.Names) *p
 			names = &found
 		}
 		images, err := f.imagesIn(imageDir, labelDir)
-		if own {
-			images = slices.DeleteFunc(images, func(im formats.YOLOImage) bool { return strings.Contains(im.Name, "/") })
-		}
 		if err != nil {
 			return nil, err
+		}
+		if flat {
+			images = slices.DeleteFunc(images, func(im formats.YOLOImage) bool { return strings.Contains(im.Name, "/") })
 		}
 		return f.YOLO(f.ctx, labelDir, images, *names)
 	}
 	return &plan{YOLO, func() (Splits, error) {
-		if dirs := splitDirs(f.Disk.List(imageDir)); len(dirs) > 0 && !own {
+		if dirs := splitDirs(f.Disk.List(imageDir)); len(dirs) > 0 && !flat {
 			return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) {
 				return read(dir, f.parallelDir(labelDir, filepath.Base(dir)))
 			})
 		}
+		if dirs := splitDirs(f.Disk.List(labelDir)); len(dirs) > 0 && !flat {
+			return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return read(imageDir, dir) })
+		}
 		set, err := read(imageDir, labelDir)
 		return Splits{labels.Train: set}, err
 	}}
+}
+
+// yoloDirs returns the first likely pair of folders in which an image has a label file, or nothing.
+func (f *finder) yoloDirs(folder *locate.Folder) (imageDir, labelDir string) {
+	root, labelDir := folder.Path, folder.Dir("labels", "label", "annotations")
+	if given := f.givenImages(cmp.Or(labelDir, root), baseOf(root), labelDir != ""); given != "" {
+		return given, cmp.Or(labelDir, root)
+	}
+	if dir := folder.Dir(imageFolders...); dir != "" && f.holdsYOLO(dir, cmp.Or(labelDir, dir), true) {
+		return dir, cmp.Or(labelDir, dir)
+	}
+	if dir := cmp.Or(labelDir, f.labelDirOf(root)); f.holdsYOLO(root, dir, dir != root) {
+		return root, dir
+	}
+	if dir := f.Disk.List(parentOf(root)).Dir(imageFolders...); dir != "" && strings.EqualFold(baseOf(root), "labels") && f.holdsYOLO(dir, root, true) {
+		return dir, root
+	}
+	return "", ""
+}
+
+// givenImages returns the folder at or below --images that has the images of labelDir, or "".
+func (f *finder) givenImages(labelDir, split string, deep bool) string {
+	if f.images != "" {
+		for _, dir := range f.rootsUnder(f.images, split) {
+			if f.holdsYOLO(dir, labelDir, deep) {
+				return dir
+			}
+		}
+	}
+	return ""
 }
 
 // parallelDir returns the subfolder of labelDir for a subfolder of the images. Labels may also lie all in one folder.
@@ -89,9 +114,9 @@ func (f *finder) holdsYOLO(imageDir, labelDir string, deep bool) bool {
 			}
 		}
 	}
-	return deep && slices.ContainsFunc(images.Dirs, func(sub string) bool {
+	return deep && (slices.ContainsFunc(images.Dirs, func(sub string) bool {
 		return f.holdsYOLO(images.Join(sub), f.parallelDir(labelDir, sub), isSplitFolder(sub) && !isSplitFolder(baseOf(imageDir)))
-	})
+	}) || slices.ContainsFunc(splitDirs(f.Disk.List(labelDir)), func(dir string) bool { return f.holdsYOLO(imageDir, dir, false) }))
 }
 
 // labelDirOf applies YOLO's rule: the last images/ in a path becomes labels/. Failing that, labels lie beside the images.
@@ -130,11 +155,23 @@ func (f *finder) imagesIn(imageDir, labelDir string) ([]formats.YOLOImage, error
 		}
 		images[i] = formats.YOLOImage{Name: name, Path: filepath.Join(imageDir, name), LabelDir: dirs[sub]}
 	}
+	// Where the splits share one folder of images, an image without a label is another split's, and not background.
+	if labelDir != "" && inSplit(labelDir) && !inSplit(imageDir) {
+		images = slices.DeleteFunc(images, func(im formats.YOLOImage) bool {
+			file, err := f.LabelFile(im)
+			return file == "" && err == nil
+		})
+	}
 	return images, err
 }
 
+// inSplit reports whether dir is named like train or train/labels.
+func inSplit(dir string) bool {
+	return isSplitFolder(baseOf(dir)) || isSplitFolder(baseOf(parentOf(dir)))
+}
+
 func (f *finder) reportOrphans(imageDir, labelDir string) {
-	if isSplitFolder(baseOf(imageDir)) && !isSplitFolder(baseOf(labelDir)) {
+	if inSplit(imageDir) && !inSplit(labelDir) {
 		return // the splits share these labels
 	}
 	folder, images := f.Disk.List(labelDir), f.Disk.List(imageDir)

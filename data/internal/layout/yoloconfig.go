@@ -171,37 +171,48 @@ func (f *finder) readEntries(origin string, bases []string, splits map[string][]
 	return readEach(splits, func(split string, entries []string) (*labels.Set, error) {
 		var images []formats.YOLOImage
 		for _, entry := range entries {
-			found := f.resolve(bases, entry)
-			if found == "" && len(entries) == 1 {
+			more, exists, err := f.entryImages(bases, split, entry)
+			switch {
+			case err != nil:
+				return nil, err
+			case exists:
+			case len(entries) > 1:
+				return nil, fmt.Errorf("%s: %s, a part of the %s split, does not exist", origin, entry, split)
+			default:
 				// Exports name splits that they leave out. Training must not fall back on another split, so it stays, empty.
 				f.Problems.Addf(labels.MissingSplit, origin, "the %s split, %s, does not exist", split, entry)
-				if split == labels.Train {
-					return &labels.Set{Origin: fmt.Sprintf("%s (train: %s)", origin, entry), Classes: slices.Clone(names.Classes)}, nil
+				return &labels.Set{Origin: fmt.Sprintf("%s (%s: %s)", origin, split, entry), Classes: slices.Clone(names.Classes)}, nil
+			}
+			for _, im := range more {
+				if len(entries) > 1 {
+					im.Name = path.Join(entry, im.Name)
 				}
-				return nil, nil
+				images = append(images, im)
 			}
-			var more []formats.YOLOImage
-			var err error
-			switch {
-			case found == "":
-				err = fmt.Errorf("%s: %s, a part of the %s split, does not exist", origin, entry, split)
-			case locate.IsDir(found):
-				more, err = f.imagesIn(cmp.Or(f.Disk.List(found).Dir("images"), found), "")
-				for i := range more {
-					if len(entries) > 1 {
-						more[i].Name = path.Join(entry, more[i].Name)
-					}
-				}
-			default:
-				more, err = f.imagesListed(found, bases)
-			}
-			if err != nil {
-				return nil, err
-			}
-			images = append(images, more...)
 		}
 		return f.YOLO(f.ctx, origin, images, names)
 	})
+}
+
+func (f *finder) entryImages(bases []string, split, entry string) (images []formats.YOLOImage, exists bool, err error) {
+	found := f.resolve(bases, entry)
+	if locate.IsFile(found) {
+		images, err = f.imagesListed(found, bases)
+		return images, true, err
+	}
+	if f.images != "" {
+		twin := strings.Replace("/"+entry+"/", "/images/", "/labels/", 1)
+		if labelDir := f.resolve(bases, twin[1:len(twin)-1]); labelDir != "" {
+			if given := f.givenImages(labelDir, split, false); given != "" {
+				images, err = f.imagesIn(given, labelDir)
+				return images, true, err
+			}
+		}
+	}
+	if found != "" {
+		images, err = f.imagesIn(cmp.Or(f.Disk.List(found).Dir("images"), found), "")
+	}
+	return images, found != "", err
 }
 
 // listFolder recognises train.txt and val.txt that list images, with no configuration file.

@@ -1,0 +1,80 @@
+package audit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"goyolox/data/internal/labels"
+	"goyolox/internal/sample"
+)
+
+// tinySide is the side, in input pixels, below which a box covers under half a cell of the finest grid.
+const tinySide = 4
+
+// Report is what a thorough check finds.
+type Report struct {
+	Format  string                  `json:"format"`
+	Classes []string                `json:"classes"`
+	Splits  map[string]*SplitReport `json:"splits"`
+	// Size is the input size at which boxes were measured, and SuggestedSize one with the
+	// same long side that suits the shape of the images. Both are height, width.
+	Size          [2]int           `json:"size"`
+	SuggestedSize [2]int           `json:"suggested_size"`
+	Problems      []labels.Problem `json:"problems"`
+}
+
+// SplitReport counts one split. Boxes and PerClass leave out the dropped and the crowd boxes.
+type SplitReport struct {
+	Images      int            `json:"images"`
+	Boxes       int            `json:"boxes"`
+	Dropped     int            `json:"dropped"`
+	Crowd       int            `json:"crowd"`
+	EmptyImages int            `json:"empty_images"`
+	BadImages   int            `json:"bad_images"`
+	PerClass    map[string]int `json:"per_class"` // the classes that have boxes
+	// BoxSide is the spread of the square roots of the boxes' areas, in input pixels.
+	BoxSide Spread `json:"box_side"`
+	// TinyBoxes have a side under 4 input pixels.
+	TinyBoxes int `json:"tiny_boxes"`
+}
+
+// Spread is the least, the greatest and three percentiles of some values.
+type Spread struct {
+	Min    float64 `json:"min"`
+	P10    float64 `json:"p10"`
+	Median float64 `json:"median"`
+	P90    float64 `json:"p90"`
+	Max    float64 `json:"max"`
+}
+
+// spreadOf sorts values.
+func spreadOf(values []float64) Spread {
+	if len(values) == 0 {
+		return Spread{}
+	}
+	slices.Sort(values)
+	at := func(share float64) float64 {
+		return math.Round(values[int(math.Round(share*float64(len(values)-1)))]*10) / 10
+	}
+	return Spread{at(0), at(0.1), at(0.5), at(0.9), at(1)}
+}
+
+// suggestSize keeps the long side, and trims the other as far as leaves nine images in ten at their full scale.
+func suggestSize(images []sample.Size, input sample.Size) [2]int {
+	if len(images) == 0 {
+		return [2]int{input.Height, input.Width}
+	}
+	const stride = 32
+	long := max(input.Height, input.Width)
+	needed := func(side func(sample.Size) int) int {
+		shares := make([]float64, len(images))
+		for i, size := range images {
+			shares[i] = float64(side(size)) / float64(max(size.Height, size.Width))
+		}
+		slices.Sort(shares)
+		pixels := int(shares[len(shares)*9/10] * float64(long))
+		return cmp.Or((pixels+stride-1)/stride*stride, stride)
+	}
+	return [2]int{needed(func(s sample.Size) int { return s.Height }), needed(func(s sample.Size) int { return s.Width })}
+}
