@@ -19,6 +19,8 @@ const (
 	searchLimit = 256
 	// panicLimit bounds the attempts at a sample whose making panics.
 	panicLimit = 4
+	// readAhead is how many steps early a slow storage is told of an image.
+	readAhead = 8
 )
 
 // worker makes one sample at a time.
@@ -47,9 +49,18 @@ func (w *worker) run() {
 			return
 		}
 		w.step, w.lane = batch.Step, w.config.FirstLane+slot
+		w.prefetch()
 		err := w.make(batch.Pixels[slot*w.config.sampleBytes():][:w.config.sampleBytes()])
 		batch.Boxes[slot] = append(batch.Boxes[slot][:0], w.plan.Boxes...)
 		w.loader.finish(batch, err)
+	}
+}
+
+func (w *worker) prefetch() {
+	if storage, ok := w.loader.order.(sample.Prefetcher); ok {
+		if next := w.loader.order.At(w.step+readAhead, w.lane); !w.loader.tiles.Keeps(next) {
+			storage.Prefetch(w.ctx, next)
+		}
 	}
 }
 

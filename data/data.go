@@ -3,6 +3,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/layout"
 	"goyolox/data/internal/locate"
+	"goyolox/data/internal/shard"
 	"goyolox/internal/sample"
 	"goyolox/internal/usage"
 )
@@ -40,6 +42,7 @@ type split struct {
 	source  sample.Source
 	classes []string
 	files   *files.Source // source, if it is plain files
+	shards  *shard.Source // source before its classes were matched, if it is shards
 }
 
 // Open reads a dataset's labels. It opens no images. Labels that cannot be read give a usage error.
@@ -91,7 +94,13 @@ func open(ctx context.Context, config Config) (*Dataset, error) {
 
 // read opens the path that a flag gave, and fills in the format, the splits and the problems.
 func read(ctx context.Context, config Config, flag, path string) (*Dataset, error) {
+	if shard.Is(path) || shard.IsPacked(path) {
+		return readShards(ctx, config, flag, path)
+	}
 	found, err := layout.Read(ctx, path, config.Images)
+	if errors.Is(err, layout.ErrNoLabels) && len(shard.InFolder(path)) > 0 {
+		return readShards(ctx, config, flag, path)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {

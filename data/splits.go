@@ -120,25 +120,25 @@ func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, he
 		return nil, nil, nil, err
 	}
 	d.warnQuickly(t, v)
-	plan := "There is no validation data, so nothing is evaluated: give some with --val."
+	var plan string
 	switch {
 	case d.config.Val == NoVal:
 		plan = "Nothing is evaluated, as --val none asks."
 	case v != nil:
 		plan = fmt.Sprintf("Validating on %d.", v.source.Len())
-	case t.files == nil:
+	case t.shards != nil && t.shards.Bytes() > holdOutBytes:
+		plan = "There is no validation data, and the shards are too large to read through for a tenth to hold out, so nothing is evaluated: give some with --val."
 	case t.source.Len() < labels.MinHoldOut:
 		plan = fmt.Sprintf("There is no validation data, and under %d images none is held out, so nothing is evaluated.", labels.MinHoldOut)
 	default:
-		kept, held := t.files.Set.HoldOut()
-		if len(held.Images) == 0 {
+		var kept, held *split
+		if kept, held, heldOut, err = d.holdOut(ctx, t); err != nil {
+			return nil, nil, nil, err
+		} else if len(heldOut) == 0 {
 			plan = "There is no validation data, and no image can be held out without losing a class or parting copies of a photo, so nothing is evaluated."
 			break
 		}
-		t, v = filesSplit(kept, d.config.Log), filesSplit(held, d.config.Log)
-		for _, im := range held.Images {
-			heldOut = append(heldOut, im.Name)
-		}
+		t, v = kept, held
 		plan = fmt.Sprintf("There is no validation data, so %d more are held out for it; --val none trains on all.", len(heldOut))
 	}
 	d.config.Log.Info(fmt.Sprintf("Training on %d images of %d classes (%s). %s", t.source.Len(), len(d.classes), d.format, plan))
@@ -152,6 +152,17 @@ func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, he
 	return t.source, val, heldOut, nil
 }
 
+func (d *Dataset) holdOut(ctx context.Context, whole *split) (train, val *split, names []string, err error) {
+	if whole.shards != nil {
+		return d.holdOutShards(ctx, whole.shards)
+	}
+	kept, held := whole.files.Set.HoldOut()
+	for _, im := range held.Images {
+		names = append(names, im.Name)
+	}
+	return filesSplit(kept, d.config.Log), filesSplit(held, d.config.Log), names, nil
+}
+
 // trainingSplits returns a usage error if they cannot be used. val may be nil.
 func (d *Dataset) trainingSplits(ctx context.Context) (train, val *split, err error) {
 	train, val = d.splitOrOnly(labels.Train), d.splits[labels.Val]
@@ -163,6 +174,8 @@ func (d *Dataset) trainingSplits(ctx context.Context) (train, val *split, err er
 	}
 	if set := train.set(); set != nil {
 		err = cmp.Or(audit.HasBoxes(set), audit.Reachable(ctx, train.files))
+	} else if train.shards.MaxBoxes() == 0 {
+		err = usage.Errorf("%s has %d images and no box to train on", train.shards.Origin(), train.shards.Len())
 	}
 	if err == nil && val.set() != nil {
 		err = audit.Reachable(ctx, val.files)

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"goyolox/internal/atomicfile"
+	"goyolox/internal/cachedir"
 	"goyolox/internal/usage"
 	"goyolox/internal/weights"
 )
@@ -50,7 +51,7 @@ func Resolve(ctx context.Context, ref, modelName string, progress io.Writer) (st
 	if !filepath.IsLocal(name) || name == "." {
 		name = "weights"
 	}
-	for _, root := range cacheRoots() {
+	for _, root := range cachedir.Roots() {
 		dir := filepath.Join(root, folder)
 		file := filepath.Join(dir, name)
 		if isFile(file) {
@@ -79,24 +80,6 @@ func locate(ref, modelName string) (*url.URL, error) {
 		return nil, usage.Errorf("cannot download weights from %s: give a path, an http:// or https:// address, or %s", ref, pretrained)
 	}
 	return source, nil
-}
-
-// cacheRoots lists the cache and then a stand-in for when it cannot be written.
-func cacheRoots() []string {
-	var roots []string
-	if dir := os.Getenv("GOYOLOX_CACHE"); dir != "" {
-		roots = append(roots, dir)
-	} else if dir, err := os.UserCacheDir(); err == nil {
-		roots = append(roots, filepath.Join(dir, "goyolox"))
-	}
-	// Anyone can make a folder in the temporary one, so it serves only if it is ours alone.
-	spare := filepath.Join(os.TempDir(), fmt.Sprint("goyolox-", os.Getuid()))
-	_ = os.Mkdir(spare, 0o700)
-	var stat unix.Stat_t
-	if unix.Lstat(spare, &stat) == nil && int(stat.Uid) == os.Getuid() && stat.Mode&0o077 == 0 {
-		roots = append(roots, spare)
-	}
-	return roots
 }
 
 func isFile(path string) bool {

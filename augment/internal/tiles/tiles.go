@@ -70,6 +70,13 @@ func (s *Store) Get(ctx context.Context, index, until int) (*plan.Tile, error) {
 	return &e.tile, e.err
 }
 
+// Keeps reports whether an image is held for good, and will not be loaded again.
+func (s *Store) Keeps(index int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.kept[index] != nil
+}
+
 func (s *Store) load(ctx context.Context, index int, e *entry) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

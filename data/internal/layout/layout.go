@@ -27,6 +27,9 @@ const (
 	CVAT = "cvat"
 )
 
+// ErrNoLabels is wrapped by the error for a folder in which no dataset was found.
+var ErrNoLabels = errors.New("found no labels")
+
 const (
 	// searchDepth is how far below the given folder a dataset is looked for. Archives add a level or two.
 	searchDepth = 3
@@ -148,7 +151,7 @@ func (f *finder) search(dir string) (*plan, error) {
 	}
 	switch len(found) {
 	case 0:
-		return nil, fmt.Errorf("found no labels in %s: expected COCO JSON, YOLO text files, or Pascal VOC or CVAT XML", dir)
+		return nil, fmt.Errorf("%w in %s: expected COCO JSON, YOLO text files, or Pascal VOC or CVAT XML", ErrNoLabels, dir)
 	case 1:
 		return only, nil
 	}

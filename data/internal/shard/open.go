@@ -1,0 +1,180 @@
+// Package shard reads and writes detection datasets as WebDataset tars, each sample a KEY.jpg with a KEY.json.
+//
+// An index cuts each shard into blocks of a few samples. Blocks are read by range and shuffled, so memory
+// holds a few bytes for each image, and any step can be reached without reading the ones before it.
+package shard
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"goyolox/data/internal/storage"
+	"goyolox/internal/atomicfile"
+	"goyolox/internal/cachedir"
+	"goyolox/internal/usage"
+)
+
+// opened is one shard with what its index, or a scan, says of it.
+type opened struct {
+	object  *storage.Object
+	index   *index
+	listing *listing
+}
+
+// Open makes sure that the shards are there, and reads their index. It scans those that have none, once for each cache folder.
+// origin names the set in messages.
+func Open(ctx context.Context, origin string, locations []string, log *slog.Logger) (*Source, error) {
+	store, err := storage.New(log)
+	if err != nil {
+		return nil, err
+	}
+	shards := make([]opened, len(locations))
+	for i, location := range locations {
+		if shards[i].object, err = store.Object(location); err != nil {
+			return nil, err
+		}
+	}
+	stat := func(ctx context.Context, i int) error {
+		_, err := shards[i].object.Stat(ctx)
+		return err
+	}
+	// The first goes alone, so that a wrong address is tried once and always gives the same message.
+	if err := stat(ctx, 0); err != nil {
+		return nil, usage.Mark(err)
+	}
+	if err := inParallel(ctx, len(shards), stat); err != nil {
+		return nil, usage.Mark(err)
+	}
+	if err := applyIndexes(ctx, store, locations, shards, log); err != nil {
+		return nil, err
+	}
+	var announce sync.Once
+	err = inParallel(ctx, len(shards), func(ctx context.Context, i int) error {
+		if shards[i].index != nil {
+			return nil
+		}
+		return shards[i].scanOnce(ctx, locations[i], func() {
+			announce.Do(func() { log.Info("Scanning " + origin + ", which has no index.") })
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newSource(origin, store, shards, log)
+}
+
+func inParallel(ctx context.Context, n int, do func(context.Context, int) error) error {
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(storage.Connections / 2)
+	for i := 0; i < n && inner.Err() == nil; i++ {
+		group.Go(func() error { return do(inner, i) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// applyIndexes fills in the shards that an index beside them lists at their present size.
+func applyIndexes(ctx context.Context, store *storage.Store, locations []string, shards []opened, log *slog.Logger) error {
+	indexes := map[string]map[string]opened{}
+	var warn sync.Once
+	for i, location := range locations {
+		where, name := locateIndex(location)
+		if indexes[where] == nil {
+			x, err := readIndex(ctx, store, where, log)
+			if err != nil {
+				return err
+			}
+			indexes[where] = map[string]opened{}
+			for j := range x.Shards {
+				indexes[where][x.Shards[j].Name] = opened{index: x, listing: &x.Shards[j]}
+			}
+		}
+		version, _ := shards[i].object.Stat(ctx) // known by now
+		if found, listed := indexes[where][name]; listed && found.listing.Bytes == version.Size {
+			shards[i].index, shards[i].listing = found.index, found.listing
+		} else if listed {
+			warn.Do(func() {
+				log.Warn(fmt.Sprintf("%s has %d bytes and %s says %d, so the index is not used for it.",
+					shards[i].object.Name, version.Size, storage.Redact(where), found.listing.Bytes))
+			})
+		}
+	}
+	return nil
+}
+
+// readIndex returns an empty index in place of one that is absent or unusable, since a scan finds the same.
+func readIndex(ctx context.Context, store *storage.Store, location string, log *slog.Logger) (*index, error) {
+	object, err := store.Object(location)
+	if err != nil {
+		return nil, err
+	}
+	version, err := object.Stat(ctx)
+	switch {
+	case errors.Is(err, storage.ErrNotFound), errors.Is(err, storage.ErrDenied): // S3 denies what it may not list
+		return &index{}, nil
+	case err != nil:
+		return nil, err
+	case version.Size > MaxIndexBytes:
+		return nil, usage.Errorf("%s is over the limit of %d GiB", object.Name, MaxIndexBytes>>30)
+	}
+	text, err := object.ReadAt(ctx, 0, version.Size)
+	if err != nil {
+		return nil, err
+	}
+	x, err := parseIndex(text)
+	if err != nil {
+		log.Warn(fmt.Sprintf("%s is not used as an index: %v.", object.Name, err))
+		return &index{}, nil
+	}
+	return x, nil
+}
+
+// scanOnce keeps its result under the shard's location and version, where the cache is writable.
+func (s *opened) scanOnce(ctx context.Context, location string, announce func()) (err error) {
+	version, _ := s.object.Stat(ctx)
+	where := s.object.Name
+	if !storage.IsURL(where) {
+		where, _ = filepath.Abs(where)
+	}
+	key := sha256.Sum256(fmt.Appendf(nil, "%d %q %d %q", formatVersion, where, version.Size, version.Tag))
+	var kept []string
+	if version.Tag != "" {
+		for _, root := range cachedir.Roots() {
+			kept = append(kept, filepath.Join(root, "shards", fmt.Sprintf("%.16x.json", key)))
+		}
+	}
+	for _, file := range kept {
+		if text, err := os.ReadFile(file); err == nil {
+			if s.index, err = parseIndex(text); err == nil {
+				s.listing = &s.index.Shards[0]
+				return nil
+			}
+		}
+	}
+	announce()
+	_, name := locateIndex(location)
+	if s.index, err = scan(ctx, s.object, name); errors.As(err, new(content)) {
+		return usage.Errorf("%s: %w", s.object.Name, err)
+	} else if err != nil {
+		return err
+	}
+	s.listing = &s.index.Shards[0]
+	text, err := json.Marshal(s.index)
+	for _, file := range kept {
+		if err != nil || os.MkdirAll(filepath.Dir(file), 0o777) == nil && atomicfile.WriteBytes(file, text) == nil {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/storage"
+)
+
+// MaxShards is the most that a pattern may expand to.
+const MaxShards = 100_000
+
+const maxPatternBytes = 4096
+
+var (
+	tarName     = regexp.MustCompile(`(?i)\.(tar|tgz|tar\.(gz|bz2|xz|zst))$`)
+	numberRange = regexp.MustCompile(`^(\d{1,18})\.\.(\d{1,18})$`)
+)
+
+// Is reports whether a --data value names shards: a URL, a tar, or a pattern of tars.
+func Is(location string) bool {
+	if storage.IsURL(location) {
+		return true
+	}
+	stat, err := os.Stat(location)
+	return tarName.MatchString(strings.TrimRight(location, "}")) && (err != nil || !stat.IsDir())
+}
+
+// Expand returns the shards that a pattern names. It knows the shell's {000..147} and {a,b}, and on disk also *.
+func Expand(pattern string) ([]string, error) {
+	if len(pattern) > maxPatternBytes {
+		return nil, fmt.Errorf("the pattern is over %d bytes long", maxPatternBytes)
+	}
+	pattern, query := storage.SplitQuery(pattern)
+	if storage.IsURL(pattern) && !tarName.MatchString(strings.TrimRight(pattern, "}")) {
+		return nil, errors.New("a URL must name shards, as in s3://bucket/train-{0000..0147}.tar; goyolox pack makes them")
+	}
+	// A folder's name may have braces of its own.
+	literal := ""
+	if !storage.IsURL(pattern) {
+		for at := range len(pattern) + 1 {
+			if at == len(pattern) || pattern[at] == filepath.Separator {
+				if _, err := os.Stat(pattern[:at]); err == nil {
+					literal = pattern[:at]
+				}
+			}
+		}
+	}
+	rests, err := expandBraces(pattern[len(literal):])
+	if err != nil {
+		return nil, err
+	}
+	var locations []string
+	for _, rest := range rests {
+		if storage.IsURL(pattern) || !strings.Contains(rest, "*") {
+			locations = append(locations, literal+rest+query)
+			continue
+		}
+		matches, _ := filepath.Glob(escapeGlob.Replace(literal) + rest)
+		if len(matches) == 0 {
+			return nil, errors.New("no file matches")
+		}
+		if locations = append(locations, matches...); len(locations) > MaxShards {
+			return nil, errTooMany
+		}
+	}
+	return locations, nil
+}
+
+var (
+	escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	errTooMany = fmt.Errorf("it names more than the limit of %d shards", MaxShards)
+)
+
+func expandBraces(pattern string) ([]string, error) {
+	results := []string{""}
+	for {
+		before, rest, opened := strings.Cut(pattern, "{")
+		inside, after, closed := strings.Cut(rest, "}")
+		if strings.Contains(before, "}") || opened != closed || strings.Contains(inside, "{") {
+			return nil, errors.New("its braces must come in pairs, not one within another, as in train-{0000..0147}.tar")
+		}
+		choices := []string{""}
+		if opened {
+			var err error
+			if choices, err = braceChoices(inside); err != nil {
+				return nil, err
+			}
+		}
+		if len(results)*len(choices) > MaxShards {
+			return nil, errTooMany
+		}
+		longer := make([]string, 0, len(results)*len(choices))
+		for _, start := range results {
+			for _, choice := range choices {
+				longer = append(longer, start+before+choice)
+			}
+		}
+		if results, pattern = longer, after; !opened {
+			return results, nil
+		}
+	}
+}
+
+func braceChoices(inside string) ([]string, error) {
+	if strings.Contains(inside, ",") {
+		return strings.Split(inside, ","), nil
+	}
+	ends := numberRange.FindStringSubmatch(inside)
+	if ends == nil {
+		return nil, fmt.Errorf("{%s} is neither a range such as {0000..0147} nor a list such as {a,b}", inside)
+	}
+	first, _ := strconv.Atoi(ends[1])
+	last, _ := strconv.Atoi(ends[2])
+	switch {
+	case last < first:
+		return nil, fmt.Errorf("{%s} runs backwards", inside)
+	case last-first >= MaxShards:
+		return nil, errTooMany
+	}
+	digits := 0
+	if slices.ContainsFunc(ends[1:], func(end string) bool { return len(end) > 1 && end[0] == '0' }) {
+		digits = max(len(ends[1]), len(ends[2]))
+	}
+	var choices []string
+	for n := first; n <= last; n++ {
+		choices = append(choices, fmt.Sprintf("%0*d", digits, n))
+	}
+	return choices, nil
+}
+
+// InFolder returns the tars that lie in dir, by split. Those named for no split are train.
+func InFolder(dir string) map[string][]string {
+	entries, _ := os.ReadDir(dir)
+	splits := map[string][]string{}
+	for _, entry := range entries {
+		if name := entry.Name(); tarName.MatchString(name) && !entry.IsDir() && !strings.HasPrefix(name, ".") {
+			split := labels.SplitOf(name)
+			if split == "" {
+				split = labels.Train
+			}
+			splits[split] = append(splits[split], filepath.Join(dir, name))
+		}
+	}
+	return splits
+}
+
+// locateIndex splits a shard's location into that of its index and its own name there:
+// dir/train-0007.tar is listed in dir/train-index.json.
+func locateIndex(location string) (index, name string) {
+	path, query := storage.SplitQuery(location)
+	folder := path[:strings.LastIndex(path, "/")+1]
+	name = path[len(folder):]
+	stem := strings.TrimRight(tarName.ReplaceAllString(name, ""), "0123456789")
+	if stem = strings.TrimRight(stem, "-_."); stem != "" {
+		stem += "-"
+	}
+	return folder + stem + "index.json" + query, name
+}
+
+// IsPacked reports whether dir holds shards with their index, which no other kind of dataset does.
+func IsPacked(dir string) bool {
+	for _, locations := range InFolder(dir) {
+		index, _ := locateIndex(locations[0])
+		if _, err := os.Stat(index); err == nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,281 @@
+package shard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"math/bits"
+	"slices"
+	"sort"
+	"sync"
+
+	"goyolox/data/internal/files"
+	"goyolox/data/internal/labels"
+	"goyolox/data/internal/storage"
+	"goyolox/internal/imagefile"
+	"goyolox/internal/sample"
+	"goyolox/internal/usage"
+)
+
+// Source is a sample.Source over shards, or over some of their images.
+type Source struct {
+	origin   string
+	log      *slog.Logger
+	store    *storage.Store
+	shards   []*storage.Object
+	blocks   []block
+	images   int
+	maxBoxes int
+	table    *classTable
+	digest   [sha256.Size]byte
+	cache    *blockCache
+	warned   sync.Map // the kinds of size mismatch that were logged
+}
+
+type block struct {
+	offset  int64
+	first   int // in the source, of its first member
+	bytes   int32
+	shard   int32
+	ordinal int32  // in the shard, of its first sample
+	samples uint8  // that it holds
+	members uint16 // a bit for each of those that belongs to the source
+}
+
+func (b *block) count() int { return bits.OnesCount16(b.members) }
+
+// slot returns the place in the block of the source's image i.
+func (b *block) slot(i int) int {
+	rest := b.members
+	for range i - b.first {
+		rest &= rest - 1
+	}
+	return bits.TrailingZeros16(rest)
+}
+
+func newSource(origin string, store *storage.Store, shards []opened, log *slog.Logger) (*Source, error) {
+	s := &Source{origin: origin, log: log, store: store}
+	var declared, used []category
+	seenIndex, seenUsed := map[*index]bool{}, map[category]bool{}
+	digest := sha256.New()
+	for i, shard := range shards {
+		if !seenIndex[shard.index] {
+			seenIndex[shard.index] = true
+			declared = append(declared, shard.index.Categories...)
+			for _, c := range shard.index.Undeclared {
+				if !seenUsed[c] {
+					seenUsed[c], used = true, append(used, c)
+				}
+			}
+		}
+		s.shards = append(s.shards, shard.object)
+		s.maxBoxes = max(s.maxBoxes, shard.listing.MaxBoxes)
+		start, counts := s.images, make([]byte, len(shard.listing.Blocks))
+		for j, b := range shard.listing.Blocks {
+			counts[j] = uint8(b[2])
+			s.add(block{offset: b[0], bytes: int32(b[1]), shard: int32(i), ordinal: int32(s.images - start), samples: counts[j], members: uint16(uint32(1)<<b[2] - 1)})
+		}
+		_, _ = fmt.Fprintf(digest, "%s %x\n", shard.listing.Digest, counts)
+	}
+	if s.images == 0 {
+		return nil, usage.Errorf("%s has no samples: a shard holds KEY.jpg with KEY.json", origin)
+	}
+	digest.Sum(s.digest[:0])
+	s.cache = newBlockCache(s.readBlock)
+	var err error
+	if s.table, err = newClassTable(declared, used); err != nil {
+		return nil, usage.Errorf("%s: %w", origin, err)
+	}
+	return s, nil
+}
+
+func (s *Source) add(b block) {
+	if b.first = s.images; b.members != 0 {
+		s.blocks = append(s.blocks, b)
+		s.images += b.count()
+	}
+}
+
+// Subset returns the images for which keep is true, in the same order.
+func (s *Source) Subset(keep func(i int) bool) *Source {
+	part := &Source{origin: s.origin, log: s.log, store: s.store, shards: s.shards, maxBoxes: s.maxBoxes, table: s.table}
+	digest := sha256.New()
+	digest.Write(s.digest[:])
+	for _, whole := range s.blocks {
+		b := whole
+		for i := b.first; i < b.first+whole.count(); i++ {
+			if !keep(i) {
+				b.members &^= 1 << whole.slot(i)
+			}
+		}
+		part.add(b)
+		digest.Write([]byte{byte(b.members), byte(b.members >> 8)})
+	}
+	digest.Sum(part.digest[:0])
+	part.cache = newBlockCache(part.readBlock)
+	return part
+}
+
+// Origin is the pattern or folder that names the shards.
+func (s *Source) Origin() string { return s.origin }
+
+// Classes are the shards' classes, by index.
+func (s *Source) Classes() []sample.Class { return s.table.classes }
+
+// Len is the number of images.
+func (s *Source) Len() int { return s.images }
+
+// Bytes is what an epoch reads.
+func (s *Source) Bytes() (total int64) {
+	for _, b := range s.blocks {
+		total += int64(b.bytes)
+	}
+	return total
+}
+
+// MaxBoxes is the number of boxes in the shards' fullest image.
+func (s *Source) MaxBoxes() int { return s.maxBoxes }
+
+// Fingerprint covers the keys, the sidecars and the blocks, which decide the order.
+func (s *Source) Fingerprint() string { return fmt.Sprintf("%.8x", s.digest) }
+
+func (s *Source) blockOf(i int) int {
+	return sort.Search(len(s.blocks), func(b int) bool { return s.blocks[b].first > i }) - 1
+}
+
+// Name is the shard and the sample's place in it, from 1. Keys are not held in memory.
+func (s *Source) Name(i int) string {
+	b := &s.blocks[s.blockOf(i)]
+	return fmt.Sprintf("%s#%d", s.shards[b.shard].Name, int(b.ordinal)+b.slot(i)+1)
+}
+
+// record is one sample of a block.
+type record struct {
+	entry
+	file []byte // the image
+}
+
+func (s *Source) readBlock(ctx context.Context, at int) ([]record, error) {
+	b := &s.blocks[at]
+	raw, err := s.shards[b.shard].ReadAt(ctx, b.offset, int64(b.bytes))
+	if err != nil {
+		return nil, err
+	}
+	records := make([]record, 0, b.samples)
+	r := bytes.NewReader(raw)
+	err = eachEntry(r, func() int64 { return r.Size() - int64(r.Len()) }, func(e entry) error {
+		records = append(records, record{entry: e, file: raw[e.image.offset:][:e.image.size]})
+		return nil
+	})
+	if err == nil && len(records) != int(b.samples) {
+		err = fmt.Errorf("%d samples in place of %d", len(records), b.samples)
+	}
+	if err != nil {
+		return nil, s.unlikeIndex(b, err)
+	}
+	return records, nil
+}
+
+func (s *Source) unlikeIndex(b *block, cause error) error {
+	return fmt.Errorf("%s is damaged, or is not what its index describes (the block at byte %d: %w): pack it again, or delete the index",
+		s.shards[b.shard].Name, b.offset, cause)
+}
+
+// Read returns image i's labels and its file, which the caller must not change.
+func (s *Source) Read(ctx context.Context, i int) (labels.Image, []byte, error) {
+	at := s.blockOf(i)
+	b := &s.blocks[at]
+	records, err := s.cache.take(ctx, at, b, b.slot(i))
+	if err != nil {
+		return labels.Image{}, nil, err
+	}
+	r := &records[b.slot(i)]
+	im, err := s.labelsOf(r, i)
+	if err != nil {
+		return labels.Image{}, nil, s.unlikeIndex(b, fmt.Errorf("%s: %w", r.labels.name, err))
+	}
+	return im, r.file, nil
+}
+
+func (s *Source) labelsOf(r *record, i int) (labels.Image, error) {
+	side, err := parseSidecar(r.sidecar)
+	if err != nil {
+		return labels.Image{}, err
+	}
+	if n := side.trainableBoxes(); n > s.maxBoxes {
+		return labels.Image{}, fmt.Errorf("it has %d boxes", n)
+	}
+	im := labels.Image{
+		Name: r.name(&side), ID: sample.ID(side.ID), File: fmt.Sprintf("%s (%s)", s.Name(i), r.name(&side)),
+		Width: int(side.Width), Height: int(side.Height), Sized: side.Width != 0 || side.Height != 0,
+		Objects: make([]sample.Object, len(side.Annotations)),
+	}
+	for j, a := range side.Annotations {
+		im.Objects[j] = a.object()
+		var found bool
+		if im.Objects[j].Class, found = s.table.find(a.category()); !found {
+			return labels.Image{}, fmt.Errorf("it has the category %s", cmp.Or(a.Category, a.CategoryID))
+		}
+	}
+	if im.ID == "" {
+		im.ID = labels.StringID(r.key)
+	}
+	return im, nil
+}
+
+// Load decodes image i and clips its boxes to it.
+func (s *Source) Load(ctx context.Context, i int, atLeast sample.Size) (sample.Sample, error) {
+	im, file, err := s.Read(ctx, i)
+	if err != nil {
+		return sample.Sample{}, err
+	}
+	decoded, err := imagefile.Decode(file, atLeast)
+	if err != nil {
+		return sample.Sample{}, &files.BadImage{Path: s.Name(i), Cause: fmt.Errorf("%s: %w", im.Name, err)}
+	}
+	return labels.Sample(decoded, s.upright(&im, decoded.Info)), nil
+}
+
+func (s *Source) upright(im *labels.Image, file imagefile.Info) []sample.Object {
+	objects, mismatch := im.Upright(file)
+	if mismatch.Kind != "" {
+		if _, told := s.warned.LoadOrStore(mismatch.Kind, true); !told {
+			s.log.Warn(mismatch.String() + ". `goyolox check` lists all such images.")
+		}
+	}
+	return objects
+}
+
+// Each reads every image's labels and file. It visits blocks side by side.
+func (s *Source) Each(ctx context.Context, visit func(i int, im labels.Image, file []byte)) error {
+	return inParallel(ctx, len(s.blocks), func(ctx context.Context, at int) error {
+		for i := s.blocks[at].first; i < s.blocks[at].first+s.blocks[at].count(); i++ {
+			im, file, err := s.Read(ctx, i)
+			if err != nil {
+				return err
+			}
+			visit(i, im, file)
+		}
+		return nil
+	})
+}
+
+// Labels reads all shards, and returns their labels as declared.
+func (s *Source) Labels(ctx context.Context) (*labels.Set, error) {
+	set := &labels.Set{Origin: s.origin, Classes: slices.Clone(s.Classes()), Images: make([]labels.Image, s.images)}
+	return set, s.Each(ctx, func(i int, im labels.Image, _ []byte) { set.Images[i] = im })
+}
+
+// Truth reads all shards.
+func (s *Source) Truth(ctx context.Context) (*sample.Truth, error) {
+	truth := &sample.Truth{Classes: s.Classes(), Images: make([]sample.TruthImage, s.images)}
+	return truth, s.Each(ctx, func(i int, im labels.Image, file []byte) {
+		if info, err := imagefile.Probe(bytes.NewReader(file), int64(len(file))); err == nil {
+			im.Objects = s.upright(&im, info)
+		}
+		truth.Images[i] = sample.TruthImage{ID: im.ID, Objects: im.Objects}
+	})
+}
