@@ -64,6 +64,7 @@ type Step struct {
 	Skipped bool          // as not finite
 	Rate    float64
 	Size    sample.Size
+	Batch   *augment.Batch // this rank's, at the base size; valid only during the call
 
 	// Time is the wall time since the step before, and includes the waits.
 	Time, DataWait, CommunicationWait time.Duration

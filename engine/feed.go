@@ -30,14 +30,9 @@ type feed struct {
 	depth    int
 
 	halt    error // why this rank wants the run to stop; from then on it vetoes every step
-	pending []submitted
+	pending []Step // Batch is nil where this rank vetoed
 	notes   []float32
 	clock   time.Time
-}
-
-type submitted struct {
-	Step
-	batch *augment.Batch // nil if this rank vetoed the step
 }
 
 type outcome struct {
@@ -55,17 +50,17 @@ func (f *feed) haltFor(reason error) { f.halt = cmp.Or(f.halt, reason) }
 
 // submit queues the step with that index, from 0.
 func (f *feed) submit(ctx context.Context, index int, wantsSave bool) error {
-	s := submitted{Step: Step{Number: index + 1, Rate: f.schedule.Rate(index), Size: f.schedule.Size(index)}}
+	s := Step{Number: index + 1, Rate: f.schedule.Rate(index), Size: f.schedule.Size(index)}
 	in := step.Input{Size: s.Size, Rate: s.Rate, L1: index >= f.schedule.PlainFrom(), Notes: f.notes}
 	start := time.Now()
 	if f.haltFor(context.Cause(ctx)); f.halt == nil {
 		var err error
-		if s.batch, err = f.nextBatch(ctx); err != nil {
+		if s.Batch, err = f.nextBatch(ctx); err != nil {
 			f.haltFor(cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	if in.Veto = f.halt != nil; !in.Veto {
-		in.Pixels, in.Boxes = s.batch.Pixels, s.batch.Boxes
+		in.Pixels, in.Boxes = s.Batch.Pixels, s.Batch.Boxes
 	}
 	s.DataWait = time.Since(start)
 
@@ -111,7 +106,7 @@ func (f *feed) communicationWait() time.Duration {
 	return f.ring.Waited()
 }
 
-// collect waits for the oldest step.
+// collect waits for the oldest step. The caller releases its batch.
 func (f *feed) collect() (outcome, error) {
 	result, err := f.runner.Collect()
 	if err != nil {
@@ -119,9 +114,6 @@ func (f *feed) collect() (outcome, error) {
 	}
 	s := f.pending[0]
 	f.pending = append(f.pending[:0], f.pending[1:]...)
-	if s.batch != nil {
-		f.loader.Release(s.batch)
-	}
 	now := time.Now()
 	s.Losses, s.Time, f.clock = result.Losses, now.Sub(f.clock), now
 	for rank, seconds := range result.Notes[noteDataWaits:] {
@@ -130,7 +122,7 @@ func (f *feed) collect() (outcome, error) {
 		}
 	}
 	return outcome{
-		Step: s.Step, counters: result.Counters, vetoed: result.Vetoed,
+		Step: s, counters: result.Counters, vetoed: result.Vetoed,
 		wantsSave: result.Notes[noteSave] > 0, badImages: int(result.Notes[noteBadImages]),
 	}, nil
 }

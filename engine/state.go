@@ -97,7 +97,7 @@ func (t *trainer) restore(c *checkpoint.Checkpoint) (s step.State, err error) {
 		Updates: int32(run.Updates), Skipped: int32(run.Step - run.Updates),
 		SkippedInRow: int32(run.SkippedInRow), GoodInRow: int32(run.GoodInRow), LossScale: run.LossScale,
 	}
-	t.done, t.latest, t.best = run.Step, run.Latest, run.Best
+	t.done, t.savedStep, t.latest, t.best = run.Step, run.Step, run.Latest, run.Best
 	return s, nil
 }
 

@@ -133,6 +133,9 @@ func (t *trainer) collect(v *verdict) error {
 	if err != nil {
 		return err
 	}
+	if outcome.Batch != nil {
+		defer t.feed.loader.Release(outcome.Batch)
+	}
 	if outcome.vetoed {
 		v.halt, v.pause = true, true
 		return nil

@@ -16,7 +16,10 @@ type Request struct {
 	Signal syscall.Signal
 }
 
-func (r Request) Error() string { return "stopped by " + unix.SignalName(r.Signal) }
+func (r Request) Error() string { return "stopped by " + r.Name() }
+
+// Name is the signal's, such as SIGTERM.
+func (r Request) Name() string { return unix.SignalName(r.Signal) }
 
 // Status is the exit status that goes with the request.
 func (r Request) Status() int { return 128 + int(r.Signal) }
@@ -24,7 +27,8 @@ func (r Request) Status() int { return 128 + int(r.Signal) }
 // As finds a Request in err.
 func As(err error) (Request, bool) {
 	var r Request
-	return r, errors.As(err, &r)
+	ok := errors.As(err, &r)
+	return r, ok
 }
 
 // OnSignal returns a context that SIGINT, SIGTERM, SIGHUP or SIGUSR1 ends with a Request.

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"goyolox/internal/usage"
+)
+
+// applyConfigFile sets each flag that the command line has not from a YAML file whose keys are long flags.
+func applyConfigFile(flags *pflag.FlagSet, path string) error {
+	pairs, err := readMapping(path)
+	if err != nil {
+		return err
+	}
+	lines := map[*pflag.Flag]int{}
+	for pair := range slices.Chunk(pairs, 2) {
+		key, value := pair[0], pair[1]
+		f := flags.Lookup(strings.TrimPrefix(key.Value, "--"))
+		switch {
+		case f == nil && flags.Lookup(overrideKeys[key.Value]) != nil:
+			return usage.Errorf("%s, line %d: %q is upstream's name; did you mean %s?", path, key.Line, key.Value, overrideKeys[key.Value])
+		case f == nil || f.Name == "config" || f.Name == "help":
+			return usage.Errorf("%s, line %d: unknown setting %q%s", path, key.Line, key.Value, suggest(key.Value, flagNames(flags), ""))
+		case lines[f] != 0:
+			return usage.Errorf("%s, line %d: %s is already set on line %d", path, key.Line, f.Name, lines[f])
+		}
+		lines[f] = key.Line
+		if f.Changed || value.ShortTag() == "!!null" {
+			continue
+		}
+		text, err := flagText(f, value)
+		if err == nil {
+			err = f.Value.Set(text)
+		}
+		if f.Changed = true; err != nil {
+			return usage.Errorf("%s, line %d: %s cannot be %q: %w", path, value.Line, f.Name, text, err)
+		}
+	}
+	return nil
+}
+
+// readMapping returns a YAML file's keys and values, in turn.
+func readMapping(path string) ([]*yaml.Node, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, usage.Errorf("--config: %w", err)
+	}
+	var pairs []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return pairs, nil
+		} else if err != nil {
+			return nil, usage.Errorf("%s: %w", path, err)
+		}
+		if top := document.Content[0]; top.Kind == yaml.MappingNode {
+			pairs = append(pairs, top.Content...)
+		} else if top.ShortTag() != "!!null" {
+			return nil, usage.Errorf("%s, line %d: expected lines such as `epochs: 100`", path, top.Line)
+		}
+	}
+}
+
+// flagText turns a YAML value into the text that the flag would be given.
+func flagText(f *pflag.Flag, value *yaml.Node) (string, error) {
+	switch value.Kind {
+	case yaml.AliasNode:
+		return flagText(f, value.Alias)
+	case yaml.MappingNode:
+		return "a mapping", errors.New("settings are not nested")
+	case yaml.SequenceNode:
+		var items []string
+		for _, item := range value.Content {
+			items = append(items, item.Value)
+		}
+		return strings.Join(items, ","), nil
+	}
+	var on bool
+	if f.NoOptDefVal != "" && value.Decode(&on) == nil { // a switch, which YAML lets be yes or off too
+		if on {
+			return f.NoOptDefVal, nil
+		}
+		return f.DefValue, nil
+	}
+	return value.Value, nil
+}
+
+// configText writes settings as a file that applyConfigFile reads back.
+func configText(settings map[string]string) ([]byte, error) {
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		value := &yaml.Node{Kind: yaml.ScalarNode, Value: settings[name]}
+		if value.ShortTag() == "!!null" {
+			value.Tag = "!!str"
+		}
+		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value)
+	}
+	return yaml.Marshal(mapping)
+}

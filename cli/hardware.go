@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/pflag"
+
+	"goyolox/allreduce"
+	"goyolox/cpu"
+	"goyolox/internal/budget"
+	"goyolox/internal/device"
+)
+
+// hardwareFlags say where to compute.
+type hardwareFlags struct {
+	rankFlags
+	gpuFlags
+	workers, threads int
+}
+
+// add adds the flags of one rank. Commands that can have several also add rankFlags.
+func (f *hardwareFlags) add(flags *pflag.FlagSet) {
+	f.gpuFlags.add(flags)
+	flags.IntVar(&f.workers, "workers", 0, "goroutines that decode and augment, on this host (default: by its CPUs)")
+	flags.IntVar(&f.threads, "threads", 0, "compute threads of the CPU device, on this host (default: by its CPUs)")
+}
+
+// hardware is a rank's device and its share of the host's CPUs.
+type hardware struct {
+	device  device.Device
+	reducer device.Reducer // nil unless the device has its own
+	plan    budget.Plan
+}
+
+func (a *app) openHardware(f *hardwareFlags, group allreduce.Group) (h *hardware, err error) {
+	h = &hardware{}
+	if h.device, err = a.openGPU(f, group); err != nil {
+		return nil, err
+	}
+	localRank, localSize := group.Local()
+	h.plan, err = budget.Split(budget.Request{
+		CPUs: budget.Usable(), LocalRank: localRank, LocalSize: localSize,
+		Workers: f.workers, Threads: f.threads, GPU: h.device != nil,
+	})
+	if err == nil && h.device == nil {
+		h.device, err = cpu.Open(cpu.Config{Threads: h.plan.Threads})
+	}
+	if err != nil {
+		_ = h.close()
+		return nil, err
+	}
+	traits := h.device.Traits()
+	a.infof("Computing on %s, in %s.", traits.Name, traits.Activations)
+	if !h.gpu() && f.precision != "auto" && f.precision != "fp32" {
+		a.warnf("The CPU computes in fp32, not in %s.", f.precision)
+	}
+	if localRank == 0 {
+		h.plan.Log(a.log)
+	}
+	return h, nil
+}
+
+func (h *hardware) gpu() bool { return h.device.Traits().Kind != "cpu" }
+
+func (h *hardware) close() (err error) {
+	if h.reducer != nil {
+		err = h.reducer.Close()
+	}
+	if h.device != nil {
+		err = cmp.Or(err, h.device.Close())
+	}
+	return err
+}

@@ -1,0 +1,131 @@
+package rundir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"goyolox/allreduce"
+	"goyolox/internal/atomicfile"
+	"goyolox/internal/checkpoint"
+	"goyolox/internal/usage"
+)
+
+// Found is the checkpoint to resume from.
+type Found struct {
+	*checkpoint.Checkpoint
+	content []byte // set if it is not this folder's last
+}
+
+// holding is what one rank has.
+type holding struct {
+	Age      int // higher is newer; 0 is no checkpoint
+	Problems []string
+}
+
+// Newest finds the newest checkpoint that any rank holds under path, and gives it to all of them.
+// It returns nil if none was ever saved, and a usage error if none opens.
+func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error) {
+	own, have := newestHere(path)
+	message, _ := json.Marshal(have)
+	messages, err := group.AllGather(message)
+	if err != nil {
+		return nil, err
+	}
+	holdings := make([]holding, len(messages))
+	holder := 0
+	var problems []string
+	for rank, message := range messages {
+		if err := json.Unmarshal(message, &holdings[rank]); err != nil {
+			return nil, err
+		}
+		if holdings[rank].Age > holdings[holder].Age {
+			holder = rank
+		}
+		problems = append(problems, holdings[rank].Problems...)
+	}
+	newest := holdings[holder].Age
+	if newest == 0 && len(problems) > 0 {
+		return nil, usage.Errorf("cannot resume: %s", problems[0])
+	} else if newest == 0 {
+		return nil, nil
+	}
+	for _, h := range holdings {
+		if h.Age != newest {
+			if own, err = share(group, holder, own); err != nil {
+				return nil, err
+			}
+			break
+		}
+	}
+	if len(problems) > 0 {
+		log.Warn(fmt.Sprintf("%s. Resuming from step %d, in %s.", problems[0], own.Run.Step, own.Path))
+	}
+	if own.Path == filepath.Join(path, Last) {
+		own.content = nil
+	}
+	return own, nil
+}
+
+func newestHere(path string) (found *Found, have holding) {
+	for _, name := range []string{Last, Best} {
+		file := filepath.Join(path, name)
+		content, err := os.ReadFile(file)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			continue
+		}
+		var c *checkpoint.Checkpoint
+		if err == nil {
+			c, err = checkpoint.Parse(file, content)
+		}
+		if err != nil {
+			have.Problems = append(have.Problems, err.Error())
+		} else if age(c) > have.Age {
+			found, have.Age = &Found{c, content}, age(c)
+		}
+	}
+	return found, have
+}
+
+// age orders checkpoints by step, and at one step puts the evaluated after the other.
+func age(c *checkpoint.Checkpoint) int {
+	if evaluated(c.Run) {
+		return 2*c.Run.Step + 2
+	}
+	return 2*c.Run.Step + 1
+}
+
+func evaluated(run checkpoint.Run) bool { return run.Latest != nil && run.Latest.Step == run.Step }
+
+func share(group allreduce.Group, holder int, own *Found) (*Found, error) {
+	var content []byte
+	if group.Rank() == holder {
+		content = own.content
+	}
+	content, err := group.Broadcast(content, holder)
+	if err != nil || group.Rank() == holder {
+		return own, err
+	}
+	c, err := checkpoint.Parse(fmt.Sprintf("rank %d's checkpoint", holder), content)
+	return &Found{c, content}, err
+}
+
+// Adopt makes a checkpoint from elsewhere the folder's last. The file that was there is kept beside it.
+func (d *Dir) Adopt(f *Found) error {
+	if f.content == nil {
+		return nil
+	}
+	if old, err := os.ReadFile(d.File(Last)); err == nil {
+		if err := atomicfile.WriteBytes(d.File(Last+".replaced"), old); err != nil {
+			return err
+		}
+	}
+	err := atomicfile.WriteBytes(d.File(Last), f.content)
+	f.content = nil
+	return err
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"goyolox/internal/usage"
+)
+
+// flagAliases are upstream's long names for flags that we have.
+var flagAliases = map[string]string{
+	"name": "model", "ckpt": "weights", "batch-size": "batch", "tsize": "size",
+}
+
+func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	name = strings.ReplaceAll(name, "_", "-")
+	if ours, ok := flagAliases[name]; ok {
+		name = ours
+	}
+	return pflag.NormalizedName(name)
+}
+
+// respell rewrites the two forms of upstream's command line that pflag cannot read:
+// a long flag with one dash, and an optional value as a word of its own.
+func respell(args []string) []string {
+	respelt := []string{} // never nil, for which cobra would read os.Args
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		switch {
+		case arg == "--":
+			return append(respelt, args[i:]...)
+		case arg == "-expn" || strings.HasPrefix(arg, "-expn="):
+			arg = "--experiment-name" + arg[len("-expn"):]
+		case arg == "--cache" && i+1 < len(args) && slices.Contains([]string{"ram", "disk", "off"}, args[i+1]):
+			i++
+			arg += "=" + args[i]
+		}
+		respelt = append(respelt, arg)
+	}
+	return respelt
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	var unknown *pflag.NotExistError
+	if errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() == "" {
+		if hint := suggest(unknown.GetSpecifiedName(), flagNames(cmd.Flags()), "--"); hint != "" {
+			return usage.Errorf("%w%s", err, hint)
+		}
+	}
+	return usage.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
+}
+
+func flagNames(flags *pflag.FlagSet) (names []string) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			names = append(names, f.Name)
+		}
+	})
+	return names
+}
+
+// suggest returns "; did you mean X?" for the known word that is nearest, or "" if none is near.
+func suggest(word string, known []string, prefix string) string {
+	word = strings.ToLower(word)
+	best, bestDistance := "", len(word)/3+2
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(word, candidate)
+		if len(word) > 2 && strings.Contains(candidate, word) {
+			distance = min(distance, 2)
+		}
+		if distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %s%s?", prefix, best)
+}
