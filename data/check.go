@@ -25,9 +25,9 @@ func Check(ctx context.Context, config Config, input sample.Size) (*Report, erro
 		audit.UnseenClasses(train, val, &problems)
 	}
 	report := &Report{Format: d.format, Classes: append([]string{}, d.classes...), Problems: problems}
-	sources := map[string]sample.Source{}
+	sources := map[string]audit.Split{}
 	for name, s := range d.splits {
-		sources[name] = s.source
+		sources[name] = audit.Split{Files: s.files, Shards: s.shards}
 	}
 	if err := audit.Thorough(ctx, report, sources, input); err != nil {
 		return nil, err

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
-	"strings"
 
 	"goyolox/data/internal/files"
 	"goyolox/data/internal/formats"
 	"goyolox/data/internal/labels"
+	"goyolox/data/internal/shard"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/sample"
 )
@@ -28,23 +28,29 @@ type finding struct {
 	problems labels.Problems
 }
 
-// Thorough decodes every image. It fills in the splits and sizes of a report that has its classes, and adds to its problems.
-func Thorough(ctx context.Context, report *Report, splits map[string]sample.Source, input sample.Size) error {
+// Split is either plain files or shards.
+type Split struct {
+	Files  *files.Source
+	Shards *shard.Source
+}
+
+// Thorough decodes every image. It fills in the report's splits and sizes, and adds to its problems.
+func Thorough(ctx context.Context, report *Report, splits map[string]Split, input sample.Size) error {
 	problems := labels.Problems(report.Problems)
-	found, seed := map[string][]finding{}, maphash.MakeSeed()
+	found := map[string][]finding{}
 	var shapes []sample.Size
 	report.Splits = map[string]*SplitReport{}
 	for _, name := range labels.Splits {
-		source := splits[name]
-		if source == nil {
+		split, exists := splits[name]
+		if !exists {
 			continue
 		}
-		var err error
-		if found[name], err = examine(ctx, source, seed); err != nil {
+		findings, classes, err := split.examine(ctx)
+		if err != nil {
 			return err
 		}
-		report.Splits[name] = count(found[name], report.Classes, input, &problems)
-		for _, f := range found[name] {
+		found[name], report.Splits[name] = findings, count(findings, labels.Names(classes), input, &problems)
+		for _, f := range findings {
 			if !f.bad {
 				shapes = append(shapes, f.size)
 			}
@@ -56,58 +62,49 @@ func Thorough(ctx context.Context, report *Report, splits map[string]sample.Sour
 	return nil
 }
 
-func examine(ctx context.Context, source sample.Source, seed maphash.Seed) ([]finding, error) {
-	found := make([]finding, source.Len())
-	if plain, ok := source.(*files.Source); ok {
-		return found, formats.Parallel(ctx, len(found), func(i int) error {
-			im, f := &plain.Set.Images[i], &found[i]
-			*f = finding{name: im.Path(), objects: im.Objects, size: declaredSize(im)}
-			if photo, isCopy := im.Photo(); isCopy {
-				f.photo = photo
-			}
-			_, decoded, err := plain.Decode(ctx, i, smallest)
-			if err != nil {
-				return f.fail(err)
-			}
-			f.see(decoded, seed)
-			var mismatch labels.Problem
-			if f.objects, mismatch = im.Upright(decoded.Info); mismatch.Kind != "" {
-				f.problems = append(f.problems, mismatch)
-			}
-			return nil
+func (s Split) examine(ctx context.Context) ([]finding, []sample.Class, error) {
+	if s.Shards != nil {
+		found := make([]finding, s.Shards.Len())
+		return found, s.Shards.Classes(), s.Shards.Each(ctx, func(i int, im labels.Image, file []byte) {
+			decoded, err := imagefile.Decode(file, smallest)
+			found[i] = inspect(&im, decoded, err)
 		})
 	}
-	truth, err := source.Truth(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return found, formats.Parallel(ctx, len(found), func(i int) error {
-		found[i] = finding{name: source.Name(i), objects: truth.Images[i].Objects}
-		s, err := source.Load(ctx, i, smallest)
-		if err != nil {
-			return found[i].fail(err)
+	found := make([]finding, s.Files.Len())
+	return found, s.Files.Set.Classes, formats.Parallel(ctx, len(found), func(i int) error {
+		_, decoded, err := s.Files.Decode(ctx, i, smallest)
+		if err != nil && !errors.Is(err, sample.ErrBad) {
+			return err
 		}
-		found[i].see(imagefile.Decoded{Image: s.Image, Info: imagefile.Info{Width: s.FullWidth, Height: s.FullHeight}}, seed)
+		found[i] = inspect(&s.Files.Set.Images[i], decoded, err)
 		return nil
 	})
 }
 
-func (f *finding) see(decoded imagefile.Decoded, seed maphash.Seed) {
-	f.size, f.pixels = sample.Size{Height: decoded.Height, Width: decoded.Width}, maphash.Bytes(seed, decoded.Image.Pix)
-}
+var pixelSeed = maphash.MakeSeed()
 
-// fail records a bad image, and passes on any other error.
-func (f *finding) fail(err error) error {
-	if !errors.Is(err, sample.ErrBad) {
-		return err
+// inspect takes an image's pixels, or why it has none.
+func inspect(im *labels.Image, decoded imagefile.Decoded, failure error) finding {
+	f := finding{name: im.Path(), objects: im.Objects, size: declaredSize(im), bad: failure != nil}
+	if photo, isCopy := im.Photo(); isCopy {
+		f.photo = photo
 	}
-	kind := labels.BadImage
-	if bad := (*files.BadImage)(nil); errors.As(err, &bad) && bad.Missing {
-		kind = labels.MissingImage
+	if f.bad {
+		kind := labels.BadImage
+		if bad := (*files.BadImage)(nil); errors.As(failure, &bad) {
+			if failure = bad.Cause; bad.Missing {
+				kind = labels.MissingImage
+			}
+		}
+		f.problems.Addf(kind, f.name, "%v", failure)
+		return f
 	}
-	f.bad = true
-	f.problems.Addf(kind, f.name, "%s", strings.TrimPrefix(err.Error(), f.name+": "))
-	return nil
+	f.size, f.pixels = sample.Size{Height: decoded.Height, Width: decoded.Width}, maphash.Bytes(pixelSeed, decoded.Image.Pix)
+	var mismatch labels.Problem
+	if f.objects, mismatch = im.Upright(decoded.Info); mismatch.Kind != "" {
+		f.problems = append(f.problems, mismatch)
+	}
+	return f
 }
 
 func count(found []finding, classes []string, input sample.Size, problems *labels.Problems) *SplitReport {
