@@ -77,7 +77,7 @@ func TestRectangleStaysUnderItsBox(t *testing.T) {
 		recipe := anyRecipe(random)
 		// Green bleeds by half an enlarged source pixel and one tile pixel, times the warp's stretch.
 		ratio := min(float64(size.Width)/float64(width), float64(size.Height)/float64(height))
-		margin := int(math.Ceil((ratio/2+1)*recipe.ScaleMax))
+		margin := int(math.Ceil((ratio/2 + 1) * recipe.ScaleMax))
 		var smear float32 // blur closes the gaps between rectangles
 		if recipe.Blur > 0 {
 			smear = 2

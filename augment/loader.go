@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -82,6 +81,8 @@ type Loader struct {
 	config  Config
 	order   sample.Order
 	tiles   *tiles.Store
+	window  int // how many steps back a lane looks for partners
+	held    int // how many of those stay in memory
 	cancel  context.CancelFunc
 	samples atomic.Int64
 
@@ -105,17 +106,29 @@ func NewLoader(config Config) (*Loader, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
+	const mostRanksOnAHost = 8
+	return newLoader(config, CacheBudget(min(config.Batch/config.Lanes, mostRanksOnAHost))), nil
+}
+
+// newLoader holds partners within that much memory. What does not fit is decoded again, and gives the same samples.
+func newLoader(config Config, memory int64) *Loader {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
+	window := min(max(smallSet/config.Batch, 4), 32)
+	held := int(min(int64(window), memory/int64(config.Lanes*config.sampleBytes())))
 	if config.Source.Len() <= smallSet {
-		config.CacheBytes = math.MaxInt64
+		config.CacheBytes, held = max(config.CacheBytes, memory), 0
+	} else if held < window && config.Recipe.Mosaic > 0 && config.FirstStep < config.PlainFrom {
+		config.Log.Warn(fmt.Sprintf("There is memory for the images of %d steps, and mosaics draw on %d, so some are decoded more than once.", held, window))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &Loader{
 		config:   config,
 		order:    config.Source.Order(config.Seed, config.Batch),
 		tiles:    tiles.New(config.Source, config.Size, config.CacheBytes, config.Log),
+		window:   window,
+		held:     held,
 		cancel:   cancel,
 		nextStep: config.FirstStep,
 	}
@@ -131,7 +144,7 @@ func NewLoader(config Config) (*Loader, error) {
 		workers.Wait()
 		l.tiles.Free()
 	}()
-	return l, nil
+	return l
 }
 
 // Next waits for the next batch in step order. Once a batch has failed, it returns that error every time.

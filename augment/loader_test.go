@@ -54,6 +54,13 @@ func TestSampleDependsOnPositionAlone(t *testing.T) {
 				}
 			}
 		}
+		starved := newLoader(completed(base), 200_000)
+		for at, got := range digests(t, starved, steps) {
+			if got != want[at] {
+				t.Fatalf("%d images, short of memory: sample %v differs", images, at)
+			}
+		}
+		starved.Close()
 		base.Seed++
 		same := 0
 		for at, got := range digests(t, start(t, base), 10) {

@@ -47,9 +47,8 @@ func noise(_ context.Context, i int) (sample.Sample, error) {
 	return sample.Sample{Image: img, Boxes: []sample.Box{{X0: 2, Y0: 3, X1: 14, Y1: 15, Class: int32(i)}}}, nil
 }
 
-// start fills in what config leaves out: all lanes, three buffers and no plain phase.
-func start(t testing.TB, config Config) *Loader {
-	t.Helper()
+// completed fills in what config leaves out: all lanes, three buffers and no plain phase.
+func completed(config Config) Config {
 	if config.Lanes == 0 {
 		config.Lanes = config.Batch
 	}
@@ -62,7 +61,12 @@ func start(t testing.TB, config Config) *Loader {
 	for len(config.Buffers) < 3 {
 		config.Buffers = append(config.Buffers, make([]byte, config.Lanes*config.sampleBytes()))
 	}
-	l, err := NewLoader(config)
+	return config
+}
+
+func start(t testing.TB, config Config) *Loader {
+	t.Helper()
+	l, err := NewLoader(completed(config))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,7 +28,6 @@ type worker struct {
 	ctx    context.Context
 	loader *Loader
 	config *Config
-	window int // how many steps back a lane looks for partners
 	source rand.PCG
 	random *rand.Rand
 	plan   plan.Plan
@@ -37,7 +36,7 @@ type worker struct {
 }
 
 func newWorker(ctx context.Context, l *Loader) *worker {
-	w := &worker{ctx: ctx, loader: l, config: &l.config, window: min(max(smallSet/l.config.Batch, 4), 32)}
+	w := &worker{ctx: ctx, loader: l, config: &l.config}
 	w.random = rand.New(&w.source)
 	return w
 }
@@ -106,7 +105,7 @@ func (w *worker) paint(pix []byte, own *plan.Tile) (panicked any, err error) {
 func (w *worker) latestReadable(from int) (tile *plan.Tile, at int, err error) {
 	until := w.step
 	if w.config.Recipe.Mosaic > 0 {
-		until = max(until, min(from+w.window, w.config.PlainFrom-1))
+		until = max(until, min(from+w.loader.held, w.config.PlainFrom-1))
 	}
 	for at = from; at > from-searchLimit; at-- {
 		if tile, err = w.get(w.loader.order.At(at, w.lane), until); !errors.Is(err, sample.ErrBad) {
@@ -120,7 +119,7 @@ func (w *worker) latestReadable(from int) (tile *plan.Tile, at int, err error) {
 func (w *worker) partner(random *rand.Rand) (tile *plan.Tile, err error) {
 	images := w.config.Source.Len()
 	if images > smallSet {
-		tile, _, err = w.latestReadable(w.step - 1 - random.IntN(w.window))
+		tile, _, err = w.latestReadable(w.step - 1 - random.IntN(w.loader.window))
 		return tile, err
 	}
 	for range searchLimit {
