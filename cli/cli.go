@@ -54,6 +54,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(
 		a.trainCommand(),
 		a.evalCommand(),
+		a.checkCommand(),
 		a.benchCommand(),
 		a.demoCommand(),
 		a.versionCommand(),
