@@ -119,16 +119,20 @@ func TestRelativePathsAndLinks(t *testing.T) {
 
 func TestUnusableLayoutsSayWhatToDo(t *testing.T) {
 	for want, files := range map[string]tree{
-		"found no labels":             {"a.jpg": "", "package.json": "{}"},
-		"holds 2 datasets":            {"one/a.json": catJSON("a.jpg"), "two/a.xml": catXML},
-		"could be any of":             {"a.json": catJSON("a.jpg"), "b.json": catJSON("a.jpg")},
-		"val.json: line 1":            {"train.json": catJSON("a.jpg"), "val.json": ""},
-		"--images":                    {"a.json": catJSON("a.jpg")},
-		"HEIC":                        {"a.json": catJSON("a.jpg"), "a.jpg": "\x00\x00\x00\x18ftypheic"},
-		"no box to train on":          {"classes.txt": "cat", "a.jpg": "", "a.txt": "0 0.5 0.5 0 0"},
-		"(train: gone/train) has no":  {"data.yaml": "train: gone/train\nval: val\nnames: [cat]", "val/a.jpg": "", "val/a.txt": catLine},
-		"declares 2 classes":          {"data.yaml": "train: .\nnc: 2\nnames: [cat]", "a.jpg": "", "a.txt": catLine},
-		"no train split, only val an": {"val/a.xml": catXML, "test/a.xml": catXML},
+		"found no labels":                {"a.jpg": "", "package.json": "{}"},
+		"holds 2 datasets":               {"one/a.json": catJSON("a.jpg"), "two/a.xml": catXML},
+		"could be any of":                {"a.json": catJSON("a.jpg"), "b.json": catJSON("a.jpg")},
+		"val.json: line 1":               {"train.json": catJSON("a.jpg"), "val.json": ""},
+		"coco.json: line 1":              {"coco.json": "```json\n" + catJSON("a.jpg")},
+		"a.xml: the file is empty":       {"a.xml": "", "a.jpg": ""},
+		"data.yaml: the file is empty":   {"data.yaml": "", "a.jpg": "", "a.txt": catLine},
+		"train.txt is empty":             {"Annotations/a.xml": catXML, "ImageSets/Main/train.txt": ""},
+		"--images":                       {"a.json": catJSON("a.jpg")},
+		"HEIC":                           {"a.json": catJSON("a.jpg"), "a.jpg": "\x00\x00\x00\x18ftypheic"},
+		"no box to train on":             {"classes.txt": "cat", "a.jpg": "", "a.txt": "0 0.5 0.5 0 0"},
+		"names for train, has no images": {"data.yaml": "train: gone/train\nval: val\nnames: [cat]", "val/a.jpg": "", "val/a.txt": catLine},
+		"declares 2 classes":             {"data.yaml": "train: .\nnc: 2\nnames: [cat]", "a.jpg": "", "a.txt": catLine},
+		"no train split, only val an":    {"val/a.xml": catXML, "test/a.xml": catXML},
 	} {
 		d, err := Open(t.Context(), Config{Data: files.write(t)})
 		if err == nil {

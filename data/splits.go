@@ -119,6 +119,9 @@ func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, he
 	if err != nil {
 		return nil, nil, nil, err
 	}
+	if d.splits[labels.Train] == nil {
+		d.config.Log.Warn(fmt.Sprintf("%s has no train split, so its %s split is trained on.", d.config.Data, d.listSplits()))
+	}
 	d.warnQuickly(t, v)
 	var plan string
 	switch {

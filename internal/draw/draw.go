@@ -75,7 +75,7 @@ func Fit(img *image.RGBA, longSide int) (_ *image.RGBA, scale float64) {
 // Boxes draws on img, with lines and text sized to it. Earlier boxes end up on top.
 func Boxes(img *image.RGBA, boxes []Box) {
 	long := max(img.Rect.Dx(), img.Rect.Dy())
-	line, text := max(1, (long+160)/400), newLettering(max(11, long/55))
+	line, text := 1+long/400, newLettering(max(11, long/55))
 	for i := len(boxes) - 1; i >= 0; i-- {
 		r, colour := place(boxes[i], img.Rect), Colour(boxes[i].Class)
 		for _, edge := range []image.Rectangle{

@@ -51,6 +51,9 @@ func parseYAML(file, text string) (Config, error) {
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return config, fmt.Errorf("%s", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
 	}
+	if len(document) == 0 {
+		return config, errors.New("the file is empty: it should have lines such as `train: images/train` and `names: [cat, dog]`")
+	}
 	for _, written := range slices.Sorted(maps.Keys(document)) {
 		node := document[written]
 		if node.Kind == yaml.AliasNode {

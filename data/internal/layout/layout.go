@@ -64,12 +64,13 @@ type finder struct {
 	ctx    context.Context
 	images string // --images
 
-	labelDirs sync.Map // folder of images ▸ folder of their YOLO labels
+	entered   map[string]bool // the folders whose splits are being looked into
+	labelDirs sync.Map        // folder of images ▸ folder of their YOLO labels
 }
 
 // Read reads the dataset at a file or folder. images, if given, is where the image names resolve.
 func Read(ctx context.Context, path, images string) (*Dataset, error) {
-	f := &finder{Reader: formats.Reader{Disk: new(locate.Disk)}, ctx: ctx, images: images}
+	f := &finder{Reader: formats.Reader{Disk: new(locate.Disk)}, ctx: ctx, images: images, entered: map[string]bool{}}
 	stat, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist", path)
@@ -151,11 +152,20 @@ func (f *finder) search(dir string) (*plan, error) {
 	}
 	switch len(found) {
 	case 0:
+		if damaged := f.damagedFiles(f.Disk.List(dir)); len(damaged) > 0 {
+			return f.file(damaged[0]) // whose error says more
+		}
 		return nil, fmt.Errorf("%w in %s: expected COCO JSON, YOLO text files, or Pascal VOC or CVAT XML", ErrNoLabels, dir)
 	case 1:
 		return only, nil
 	}
 	return nil, fmt.Errorf("%s holds %d datasets; give one of them: %s", dir, len(found), strings.Join(found, ", "))
+}
+
+// damagedFiles returns JSON and XML files that break off before their kind can be told.
+func (f *finder) damagedFiles(folder *locate.Folder) []string {
+	return append(f.annotationFiles(folder, ".json", formats.IsDamagedJSON),
+		f.annotationFiles(folder, ".xml", func(file string) bool { return formats.XMLRoot(file) == "" })...)
 }
 
 // folder recognises a dataset by the folder's own entries. It may return nil.
@@ -173,20 +183,29 @@ func (f *finder) folder(dir string) *plan {
 
 // splitFolders recognises train/, valid/ and test/ that are each a dataset.
 func (f *finder) splitFolders(folder *locate.Folder) *plan {
-	var dirs []string
+	target, _ := filepath.EvalSymlinks(folder.Path)
+	if target, _ = filepath.Abs(target); f.entered[target] { // a link leads back up
+		return nil
+	}
+	f.entered[target] = true
+	defer delete(f.entered, target)
+
+	var dirs, unlabelled []string
 	plans := map[string]*plan{}
-	for _, name := range folder.Dirs {
-		// A link back up would recurse until the system refuses the path.
-		if dir := folder.Join(name); isSplitFolder(name) && !sameFile(dir, folder.Path) {
-			if p := f.folder(dir); p != nil {
-				dirs, plans[dir] = append(dirs, dir), p
-			}
+	for _, dir := range splitDirs(folder) {
+		if plans[dir] = f.folder(dir); plans[dir] != nil {
+			dirs = append(dirs, dir)
+		} else if f.Disk.List(dir).Dir(imageFolders...) != "" || slices.ContainsFunc(f.Disk.List(dir).Files, imagefile.HasExtension) {
+			unlabelled = append(unlabelled, dir)
 		}
 	}
 	if len(dirs) == 0 {
 		return nil
 	}
 	return &plan{plans[dirs[0]].format, func() (Splits, error) {
+		for _, dir := range unlabelled {
+			f.Problems.Addf(labels.MissingSplit, dir, "this folder has no labels, and is left out")
+		}
 		return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return onlySplit(plans[dir], dir) })
 	}}
 }
@@ -215,12 +234,6 @@ func baseOf(dir string) string {
 		dir = absolute
 	}
 	return filepath.Base(dir)
-}
-
-func sameFile(a, b string) bool {
-	statA, errA := os.Stat(a)
-	statB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(statA, statB)
 }
 
 // matching returns those of a folder's first few files of one kind that pass a test.

@@ -121,8 +121,12 @@ func (f *finder) listedXML(list string, files []string) ([]string, error) {
 			listed = append(listed, file)
 		}
 	}
-	if err == nil && len(listed) == 0 && len(entries) > 0 && splitOfPath(list) != labels.Test {
+	switch split := splitOfPath(list); {
+	case err != nil || len(listed) > 0 || split == labels.Test: // VOC's own test images have no labels
+	case len(entries) > 0:
 		err = fmt.Errorf("%s: no name in it, such as %q, has an XML file", list, entries[0])
+	case split != labels.Val:
+		err = fmt.Errorf("%s is empty: list the images in it, one a line", list)
 	}
 	return listed, err
 }

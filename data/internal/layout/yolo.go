@@ -125,7 +125,8 @@ func (f *finder) labelDirOf(imageDir string) string {
 		return known.(string)
 	}
 	found, below := imageDir, ""
-	for dir := imageDir; baseOf(dir) != string(filepath.Separator); dir = parentOf(dir) {
+	absolute, _ := filepath.Abs(imageDir)
+	for dir, levels := imageDir, strings.Count(absolute, string(filepath.Separator)); levels > 0; dir, levels = parentOf(dir), levels-1 {
 		if isOneOf(baseOf(dir), imageFolders[:2]) {
 			if twin := f.Disk.List(parentOf(dir)).Dir("labels"); twin != "" {
 				found = cmp.Or(f.Disk.Descend(twin, below), imageDir)

@@ -181,7 +181,7 @@ func (f *finder) readEntries(origin string, bases []string, splits map[string][]
 			default:
 				// Exports name splits that they leave out. Training must not fall back on another split, so it stays, empty.
 				f.Problems.Addf(labels.MissingSplit, origin, "the %s split, %s, does not exist", split, entry)
-				return &labels.Set{Origin: fmt.Sprintf("%s (%s: %s)", origin, split, entry), Classes: slices.Clone(names.Classes)}, nil
+				return &labels.Set{Origin: fmt.Sprintf("%s, which %s names for %s,", entry, origin, split), Classes: slices.Clone(names.Classes)}, nil
 			}
 			for _, im := range more {
 				if len(entries) > 1 {

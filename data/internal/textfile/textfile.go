@@ -4,6 +4,7 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -149,6 +150,9 @@ func Fields(row string) []string {
 // It refuses the likes of 1,234, where the comma may as well group thousands.
 func Number(text string) (float64, error) {
 	plain := strings.Replace(Trim(text), "\u2212", "-", 1)
+	if plain == "" {
+		return 0, errors.New("a number is missing")
+	}
 	if whole, fraction, comma := strings.Cut(plain, ","); comma {
 		if digits := strings.TrimLeft(whole, "+-0"); len(fraction) == 3 && len(digits) >= 1 && len(digits) <= 3 {
 			return 0, fmt.Errorf("%q may be a decimal or have its thousands grouped: write it with a point, or without the comma", text)
