@@ -55,6 +55,7 @@ func (a *app) root() *cobra.Command {
 		a.trainCommand(),
 		a.evalCommand(),
 		a.checkCommand(),
+		a.packCommand(),
 		a.benchCommand(),
 		a.demoCommand(),
 		a.versionCommand(),

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"goyolox/internal/stop"
+	"goyolox/internal/usage"
+)
+
+type packFlags struct {
+	dataFlags
+	out         string
+	shardImages int
+}
+
+func (a *app) packCommand() *cobra.Command {
+	var f packFlags
+	cmd := &cobra.Command{
+		Use:     "pack --data PATH --out DIR",
+		Short:   "Write a dataset as WebDataset shards, for servers and object stores",
+		Example: "  goyolox pack --data my-dataset --out shards\n  goyolox train --data shards",
+		Args:    cobra.NoArgs,
+		RunE:    action(func(ctx context.Context, _ []string) error { return a.pack(ctx, &f) }),
+	}
+	f.add(cmd.Flags())
+	cmd.Flags().StringVar(&f.val, "val", "", "validation data, to pack as the val split (default: the dataset's own)")
+	cmd.Flags().StringVar(&f.out, "out", "", "the folder for the shards")
+	cmd.Flags().IntVar(&f.shardImages, "shard-images", 1000, "images in a shard")
+	return cmd
+}
+
+func (a *app) pack(ctx context.Context, f *packFlags) error {
+	if f.out == "" {
+		return usage.Errorf("give a folder for the shards with --out")
+	}
+	if err := checkBounds(bound{"shard-images", float64(f.shardImages), 1, unbounded}); err != nil {
+		return err
+	}
+	dataset, err := a.openData(ctx, &f.dataFlags)
+	if err != nil {
+		return err
+	}
+	ctx = stop.OnSignal(ctx) // so that half a set of shards is removed
+	a.infof("Packing %s into %s.", strings.Join(dataset.Splits(), ", "), f.out)
+	splits, err := dataset.Pack(ctx, f.out, f.shardImages)
+	if err != nil {
+		return orCause(ctx, err)
+	}
+	var text strings.Builder
+	for _, name := range dataset.Splits() {
+		s := splits[name]
+		fmt.Fprintf(&text, "%s: %d images, %.1f MB, in %s", name, s.Images, float64(s.Bytes)/1e6, s.Pattern)
+		if s.Skipped > 0 {
+			fmt.Fprintf(&text, " (%d left out)", s.Skipped)
+		}
+		text.WriteByte('\n')
+	}
+	return a.print(map[string]any{"splits": splits}, text.String())
+}

@@ -1,0 +1,184 @@
+//go:build integration && linux
+
+// Package storage trains the real binary from real servers, and trades shards with Python's webdataset.
+package storage
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"goyolox/internal/testenv"
+	"goyolox/internal/weights"
+)
+
+const (
+	binaryVariable = "GOYOLOX_TEST_BINARY"
+	names          = "/train-{0000..0002}.tar"
+)
+
+func binary(t *testing.T) string {
+	if os.Getenv(binaryVariable) == "" {
+		path := filepath.Join(t.TempDir(), "goyolox")
+		if out, err := exec.Command("go", "build", "-o", path, testenv.Root(t)).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		t.Setenv(binaryVariable, path)
+	}
+	return os.Getenv(binaryVariable)
+}
+
+// goyolox demands an exit status, and returns the JSON result and the log.
+func goyolox(t *testing.T, status int, args ...string) (result map[string]any, log string) {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	command := exec.Command(binary(t), append(args, "--json")...)
+	command.Stdout, command.Stderr = &stdout, &stderr
+	_ = command.Run()
+	if err := json.Unmarshal(stdout.Bytes(), &result); err != nil || command.ProcessState.ExitCode() != status {
+		t.Fatalf("goyolox %s: %v\n%s%s", strings.Join(args, " "), command.ProcessState, &stdout, &stderr)
+	}
+	return result, stderr.String()
+}
+
+// pack makes three uneven shards of real photos, some 12 MB in all.
+func pack(t *testing.T) (dir string) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("GOYOLOX_CACHE", t.TempDir())
+	dir = t.TempDir()
+	photos := testenv.Shared(t, "data/coco-sample")
+	result, _ := goyolox(t, 0, "pack", "--data", photos+"/annotations/instances_val2017.json", "--images", photos+"/val2017", "--out", dir, "--shard-images", "30")
+	if want := fmt.Sprintf("images:74 pattern:%s shards:3", dir+names); !strings.Contains(fmt.Sprint(result["splits"]), want) {
+		t.Fatalf("got %v, want %s", result, want)
+	}
+	return dir
+}
+
+func train(data, out string, more ...string) []string {
+	return append([]string{"train", "--data", data, "--out", out, "--val", "none", "-n", "nano", "--size", "64", "-b", "2", "--device", "cpu", "--max-steps", "40"}, more...)
+}
+
+func tensorsOf(t *testing.T, out string) any {
+	t.Helper()
+	file, err := weights.Read(filepath.Join(out, "last.safetensors"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file.Tensors
+}
+
+func trained(t *testing.T, data string, more ...string) (tensors any, log string) {
+	t.Helper()
+	out := t.TempDir()
+	_, log = goyolox(t, 0, train(data, out, more...)...)
+	return tensorsOf(t, out), log
+}
+
+func TestTrainingFromServersEqualsTrainingFromDisk(t *testing.T) {
+	testenv.Tool(t, "nginx")
+	testenv.Tool(t, "weed")
+	testenv.Shared(t, "data/coco-sample")
+	if !isolated(t) {
+		return
+	}
+	dir := pack(t)
+	want, _ := trained(t, dir+names)
+	if other, _ := trained(t, dir+names, "--seed", "1"); reflect.DeepEqual(other, want) {
+		t.Fatal("another seed gives the same weights")
+	}
+	for name, start := range map[string]func(*testing.T, string) *server{"nginx": nginx, "SeaweedFS": seaweed} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("HOME", t.TempDir())
+			s := start(t, dir)
+			location := func(url string) string {
+				if name == "nginx" {
+					return url + "/shards" + names
+				}
+				t.Setenv("AWS_ENDPOINT_URL", url)
+				return "s3://shards" + names
+			}
+			if got, _ := trained(t, location("http://"+s.address)); !reflect.DeepEqual(got, want) {
+				t.Error("other weights than from disk")
+			}
+			if _, log := goyolox(t, 2, train(location("http://"+s.address)+"x.tar", t.TempDir())...); !strings.Contains(log, "not found") {
+				t.Errorf("a missing shard: %s", log)
+			}
+			got, log := trained(t, location(interrupt(t, s, 5_000_000, func() {
+				s.kill()
+				s.start(t)
+			})))
+			if !reflect.DeepEqual(got, want) || !strings.Contains(log, "Trying again") {
+				t.Errorf("with a restart: other weights than from disk, or no retry:\n%s", log)
+			}
+			if name == "SeaweedFS" {
+				t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+				if _, log := goyolox(t, 2, train(location("http://"+s.address), t.TempDir())...); !strings.Contains(log, "access denied") {
+					t.Errorf("a wrong key: %s", log)
+				}
+			}
+		})
+	}
+}
+
+func TestOutageSavesAndTheRunResumesElsewhere(t *testing.T) {
+	testenv.Tool(t, "nginx")
+	testenv.Shared(t, "data/coco-sample")
+	if !isolated(t) {
+		return
+	}
+	dir, out := pack(t), t.TempDir()
+	// Without partners, images are read as the run comes to them.
+	plain := []string{"--mosaic", "0", "-b", "1", "--max-steps", "74"}
+	want, _ := trained(t, dir+names, plain...)
+	s := nginx(t, dir)
+	t.Setenv("GOYOLOX_STORAGE_TIMEOUT", "2s")
+	_, log := goyolox(t, 1, train(interrupt(t, s, 8_000_000, s.kill)+"/shards"+names, out, plain...)...)
+	if !strings.Contains(log, "gave up") || strings.Contains(log, "in place of") || reflect.DeepEqual(tensorsOf(t, out), want) {
+		t.Errorf("the run did not stop for the outage:\n%s", log)
+	}
+	if goyolox(t, 0, train(dir+names, out, append(plain, "--resume")...)...); !reflect.DeepEqual(tensorsOf(t, out), want) {
+		t.Error("the resumed run has other weights than an unbroken one")
+	}
+}
+
+// rewrite reads shards with webdataset, decoding each image, and writes them again with only the fields that are required.
+const rewrite = `
+import sys, webdataset as wds
+images = boxes = 0
+with wds.ShardWriter(sys.argv[2] + "/py-%06d.tar", maxcount=50, verbose=0) as sink:
+    for raw, s in zip(wds.WebDataset(sys.argv[1], shardshuffle=False), wds.WebDataset(sys.argv[1], shardshuffle=False).decode("pil")):
+        labels = s["json"]
+        assert s["jpg"].size == (labels["width"], labels["height"])
+        images, boxes = images + 1, boxes + len(labels["annotations"])
+        kept = [{"bbox": a["bbox"], "category": a["category"], "iscrowd": a.get("iscrowd", 0)} for a in labels["annotations"]]
+        sink.write({"__key__": "deep/" + s["__key__"], "jpg": raw["jpg"], "json": {"annotations": kept}, "txt": "a caption"})
+print(images, boxes)
+`
+
+func TestWebDatasetReadsOursAndWeReadIts(t *testing.T) {
+	python := testenv.Python(t)
+	if exec.Command(python, "-c", "import importlib.util as u; assert u.find_spec('webdataset')").Run() != nil {
+		testenv.Missing(t, "%s has no webdataset", python)
+	}
+	ours, theirs := pack(t), t.TempDir()
+	command := exec.Command(python, "-c", rewrite, ours+names, theirs)
+	command.Stderr = os.Stderr
+	if out, err := command.Output(); err != nil || string(out) != "74 629\n" {
+		t.Fatalf("got %q, %v", out, err)
+	}
+	want, _ := goyolox(t, 0, "check", "--data", ours+names)
+	got, _ := goyolox(t, 0, "check", "--data", theirs+"/py-{000000..000001}.tar")
+	if !reflect.DeepEqual(got["splits"], want["splits"]) || !strings.Contains(fmt.Sprint(got["splits"]), "boxes:621") {
+		t.Errorf("got\n%v\nwant\n%v", got["splits"], want["splits"])
+	}
+}
