@@ -56,6 +56,8 @@ func (a *app) root() *cobra.Command {
 		a.evalCommand(),
 		a.checkCommand(),
 		a.packCommand(),
+		a.predictCommand(),
+		a.exportCommand(),
 		a.benchCommand(),
 		a.demoCommand(),
 		a.versionCommand(),

@@ -15,7 +15,7 @@ import (
 
 // flagAliases are upstream's long names for flags that we have.
 var flagAliases = map[string]string{
-	"name": "model", "ckpt": "weights", "batch-size": "batch", "tsize": "size",
+	"name": "model", "ckpt": "weights", "batch-size": "batch", "tsize": "size", "output-name": "out",
 }
 
 func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {

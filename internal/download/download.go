@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// pretrained is the name that stands for a model's official weights.
-	pretrained = "coco"
+	// Pretrained is the name that stands for a model's official weights.
+	Pretrained = "coco"
 	// mirrorVariable names a folder URL to use in place of officialRelease.
 	mirrorVariable  = "GOYOLOX_WEIGHTS_URL"
 	officialRelease = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
@@ -67,7 +67,7 @@ func Resolve(ctx context.Context, ref, modelName string, progress io.Writer) (st
 
 // locate returns nil for a local file.
 func locate(ref, modelName string) (*url.URL, error) {
-	if ref == pretrained && !isFile(ref) {
+	if ref == Pretrained && !isFile(ref) {
 		if !slices.Contains(releasedModels, modelName) {
 			return nil, usage.Errorf("-c coco: there are no official weights for %q; choose one of %s with -n", modelName, strings.Join(releasedModels, ", "))
 		}
@@ -77,7 +77,7 @@ func locate(ref, modelName string) (*url.URL, error) {
 	}
 	source, err := url.Parse(ref)
 	if err != nil || source.Host == "" || source.Scheme != "http" && source.Scheme != "https" {
-		return nil, usage.Errorf("cannot download weights from %s: give a path, an http:// or https:// address, or %s", ref, pretrained)
+		return nil, usage.Errorf("cannot download weights from %s: give a path, an http:// or https:// address, or %s", ref, Pretrained)
 	}
 	return source, nil
 }
