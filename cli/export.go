@@ -104,7 +104,7 @@ func (a *app) export(ctx context.Context, f *exportFlags) error {
 	if err != nil {
 		return err
 	}
-	if resolved(f.out) == resolved(w.Path) {
+	if sameFile(f.out, w.Path) {
 		return usage.Errorf("--out %s would replace the weights that it is made from; choose another name", f.out)
 	}
 	w.Size = f.inputSize(w, shape)
@@ -193,15 +193,4 @@ func (a *app) loadNamedWeights(ctx context.Context, f *namedModelFlags) (*checkp
 		w.Classes = append(w.Classes, strings.ToValidUTF8(strings.TrimSpace(name), "\uFFFD"))
 	}
 	return w, shape, nil
-}
-
-// resolved is one spelling for all the paths of a file, which need not exist.
-func resolved(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
 }

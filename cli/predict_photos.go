@@ -123,3 +123,14 @@ func placePictures(photos []photo, out string) error {
 	}
 	return nil
 }
+
+// resolved is one spelling for all the paths of a file, which need not exist.
+func resolved(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
