@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"goyolox/allreduce"
-	"goyolox/cli/internal/shapes"
 	"goyolox/engine"
 	"goyolox/internal/order"
 	"goyolox/internal/sample"
+	"goyolox/internal/shapes"
 	"goyolox/internal/step"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"goyolox/allreduce"
 	"goyolox/cli/internal/rundir"
-	"goyolox/cli/internal/shapes"
+	"goyolox/internal/shapes"
 	"goyolox/internal/usage"
 )
 
