@@ -5,7 +5,6 @@ package allreduce
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"goyolox/internal/exchange"
 	"goyolox/internal/usage"
 )
 
@@ -42,7 +42,7 @@ type Group interface {
 	Failed() <-chan struct{}
 	// Err is nil until then. It names that rank.
 	Err() error
-	// Abort tells the other ranks why this one fails. A usage error stays one for them.
+	// Abort tells the other ranks why this one fails. A usage error or a stop request stays one for them.
 	Abort(cause error)
 	// Close leaves the job. It is no failure, unless another rank goes on to call a collective.
 	Close() error
@@ -103,21 +103,13 @@ func checkRoot(root, size int) error {
 // Agree is a collective that checks that all ranks hold the same facts, such as "model": "nano".
 // If not, it returns the same usage error on every rank, with both values of each fact that differs.
 func Agree(g Group, facts map[string]string) error {
-	own, err := json.Marshal(facts)
+	byRank, err := exchange.All(g, facts)
 	if err != nil {
 		return err
 	}
-	all, err := g.AllGather(own)
-	if err != nil {
-		return err
-	}
-	byRank := make([]map[string]string, len(all))
 	names := map[string]string{}
-	for rank, text := range all {
-		if err := json.Unmarshal(text, &byRank[rank]); err != nil {
-			return fmt.Errorf("read the settings of rank %d: %w", rank, err)
-		}
-		maps.Copy(names, byRank[rank])
+	for _, theirs := range byRank {
+		maps.Copy(names, theirs)
 	}
 	var differences []string
 	for _, name := range slices.Sorted(maps.Keys(names)) {

@@ -19,7 +19,9 @@ const (
 	tokenVariable     = "GOYOLOX_TOKEN"
 
 	defaultPort = "29500" // PyTorch's
-	maxRanks    = 1 << 16
+
+	maxDevices = 256 // so that a slip of the finger does not bring the host down
+	maxRanks   = 1 << 16
 )
 
 // Flags are the command line's say in a Placement. The zero value is a command line without any of them.
@@ -59,8 +61,11 @@ func locate(f Flags, getenv func(string) string) (Placement, error) {
 		return Placement{}, err
 	}
 	n := cmp.Or(f.Devices, 1)
-	if n < 1 || n > maxRanks || task.Size > maxRanks/n {
-		return Placement{}, usage.Errorf("-d %d on %d hosts: a job has from 1 to %d ranks", n, task.Size, maxRanks)
+	if n < 1 || n > maxDevices {
+		return Placement{}, usage.Errorf("-d %d must be from 1 to %d: it is the number of ranks on this host", n, maxDevices)
+	}
+	if task.Size > maxRanks/n {
+		return Placement{}, usage.Errorf("--num_machines %d with -d %d is over the limit of %d ranks", task.Size, n, maxRanks)
 	}
 	p := Placement{Rank: task.Rank * n, Size: task.Size * n, LocalRank: task.LocalRank * n, LocalSize: task.LocalSize * n, job: task.Job}
 	if n > 1 {

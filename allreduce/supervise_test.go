@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -138,10 +137,8 @@ func TestSupervisedRanksEndTogether(t *testing.T) {
 			ranks := ranktest.Children(p.Pid())
 			ranktest.Signal(t, c.target(p), c.signal)
 			p.Exits(c.status, c.saying)
-			for start := time.Now(); slices.ContainsFunc(ranks, ranktest.Alive); time.Sleep(10 * time.Millisecond) {
-				if time.Since(start) > 10*time.Second {
-					t.Fatalf("some of %v live on", ranks)
-				}
+			if len(ranks) != 3 || !ranktest.Ended(ranks) {
+				t.Errorf("some of %v live on", ranks)
 			}
 		})
 	}

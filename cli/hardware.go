@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"os"
 
 	"github.com/spf13/pflag"
 
@@ -9,6 +10,7 @@ import (
 	"goyolox/cpu"
 	"goyolox/internal/budget"
 	"goyolox/internal/device"
+	"goyolox/internal/exchange"
 )
 
 // hardwareFlags say where to compute.
@@ -37,11 +39,7 @@ func (a *app) openHardware(f *hardwareFlags, group allreduce.Group) (h *hardware
 	if h.device, err = a.openGPU(f, group); err != nil {
 		return nil, err
 	}
-	localRank, localSize := group.Local()
-	h.plan, err = budget.Split(budget.Request{
-		CPUs: budget.Usable(), LocalRank: localRank, LocalSize: localSize,
-		Workers: f.workers, Threads: f.threads, GPU: h.device != nil,
-	})
+	h.plan, err = splitCPUs(f, group, h.device != nil)
 	if err == nil && h.device == nil {
 		h.device, err = cpu.Open(cpu.Config{Threads: h.plan.Threads})
 	}
@@ -54,10 +52,31 @@ func (a *app) openHardware(f *hardwareFlags, group allreduce.Group) (h *hardware
 	if !h.gpu() && f.precision != "auto" && f.precision != "fp32" {
 		a.warnf("The CPU computes in fp32, not in %s.", f.precision)
 	}
-	if localRank == 0 {
-		h.plan.Log(a.log)
+	if localRank, _ := group.Local(); localRank == 0 {
+		h.plan.Log(a.console.HostLogger())
 	}
 	return h, nil
+}
+
+// splitCPUs is a collective, since a launcher may have bound each rank of a host to other cores.
+func splitCPUs(f *hardwareFlags, group allreduce.Group, gpu bool) (budget.Plan, error) {
+	type binding struct {
+		Host  string
+		Cores []int
+	}
+	r := budget.Request{CPUs: budget.Usable(), Workers: f.workers, Threads: f.threads, GPU: gpu}
+	r.LocalRank, r.LocalSize = group.Local()
+	host, _ := os.Hostname()
+	bindings, err := exchange.All(group, binding{host, r.CPUs.Cores})
+	if err != nil {
+		return budget.Plan{}, err
+	}
+	for _, other := range bindings {
+		if other.Host == host && r.LocalSize > 1 {
+			r.HostCores = append(r.HostCores, other.Cores...)
+		}
+	}
+	return budget.Split(r)
 }
 
 func (h *hardware) gpu() bool { return h.device.Traits().Kind != "cpu" }

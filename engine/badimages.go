@@ -3,6 +3,8 @@ package engine
 import (
 	"fmt"
 	"slices"
+
+	"goyolox/internal/exchange"
 )
 
 // badImages tracks the training images that could not be read.
@@ -22,7 +24,7 @@ func (t *trainer) badLimit() int { return int(t.MaxBadShare * float64(t.Train.Le
 
 // countBadImages counts them over all ranks, and halts the run if there are too many.
 func (t *trainer) countBadImages() error {
-	lists, err := exchange(t.Group, t.feed.loader.Stats().BadFiles)
+	lists, err := exchange.All(t.Group, t.feed.loader.Stats().BadFiles)
 	if err != nil {
 		return err
 	}

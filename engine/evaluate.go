@@ -9,6 +9,7 @@ import (
 	"goyolox/allreduce"
 	"goyolox/internal/cocoeval"
 	"goyolox/internal/device"
+	"goyolox/internal/exchange"
 	"goyolox/internal/sample"
 )
 
@@ -35,7 +36,7 @@ func (d *Detector) Evaluate(ctx context.Context, group allreduce.Group, source s
 	if err := agreeToHalt(group, err); err != nil {
 		return nil, err
 	}
-	counts, err := exchange(group, unreadable)
+	counts, err := exchange.All(group, unreadable)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func (d *Detector) Evaluate(ctx context.Context, group allreduce.Group, source s
 		e.Detections = device.View[sample.Detection](slices.Concat(shares...))
 		e.Result = cocoeval.Evaluate(e.Truth, e.Detections, cocoeval.Options{MaxDets: d.config.MaxDets, Threads: d.config.Workers})
 	}
-	stats, err := exchange(group, e.Result.Stats)
+	stats, err := exchange.All(group, e.Result.Stats)
 	if err != nil {
 		return nil, err
 	}

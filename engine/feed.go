@@ -29,7 +29,7 @@ type feed struct {
 	ring     *step.HostReducer // nil for one rank, or when the device has its own reducer
 	depth    int
 
-	halt    error // why this rank wants the run to stop; from then on it vetoes every step
+	halt    error  // why this rank wants the run to stop; from then on it vetoes every step
 	pending []Step // Batch is nil where this rank vetoed
 	notes   []float32
 	clock   time.Time

@@ -1,12 +1,13 @@
 package engine
 
 import (
-	"encoding/json"
 	"fmt"
 	"syscall"
 
 	"goyolox/allreduce"
+	"goyolox/internal/exchange"
 	"goyolox/internal/stop"
+	"goyolox/internal/usage"
 )
 
 // haltError is a reason to stop that all ranks know of. The state is whole, and the group still works.
@@ -19,14 +20,15 @@ func agreeToHalt(group allreduce.Group, own error) error {
 	type reason struct {
 		Signal  syscall.Signal
 		Message string
+		Usage   bool
 	}
 	var mine reason
 	if request, ok := stop.As(own); ok {
 		mine.Signal = request.Signal
 	} else if own != nil {
-		mine.Message = own.Error()
+		mine.Message, mine.Usage = own.Error(), usage.Is(own)
 	}
-	reasons, err := exchange(group, mine)
+	reasons, err := exchange.All(group, mine)
 	if err != nil {
 		return err
 	}
@@ -35,6 +37,9 @@ func agreeToHalt(group allreduce.Group, own error) error {
 	}
 	var halt error
 	for rank, r := range reasons {
+		if r.Usage {
+			return haltError{usage.Errorf("rank %d: %s", rank, r.Message)}
+		}
 		if r.Message != "" {
 			return haltError{fmt.Errorf("rank %d: %s", rank, r.Message)}
 		}
@@ -43,23 +48,4 @@ func agreeToHalt(group allreduce.Group, own error) error {
 		}
 	}
 	return halt
-}
-
-// exchange returns every rank's value, by rank.
-func exchange[T any](group allreduce.Group, own T) ([]T, error) {
-	message, err := json.Marshal(own)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := group.AllGather(message)
-	if err != nil {
-		return nil, err
-	}
-	values := make([]T, len(messages))
-	for rank, message := range messages {
-		if err := json.Unmarshal(message, &values[rank]); err != nil {
-			return nil, fmt.Errorf("read rank %d's message: %w", rank, err)
-		}
-	}
-	return values, nil
 }

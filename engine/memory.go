@@ -7,6 +7,7 @@ import (
 
 	"goyolox/augment"
 	"goyolox/internal/device"
+	"goyolox/internal/exchange"
 	"goyolox/internal/step"
 	"goyolox/internal/usage"
 )
@@ -87,7 +88,7 @@ func LargestBatch(c Config, limit int) (int, error) {
 		return 0, err
 	}
 	passes := c.Passes * c.Group.Size()
-	fits, err := exchange(c.Group, c.largestPass(c.stepConfig(model), room, limit/passes))
+	fits, err := exchange.All(c.Group, c.largestPass(c.stepConfig(model), room, limit/passes))
 	if err != nil {
 		return 0, err
 	}

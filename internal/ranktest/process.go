@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -138,10 +139,18 @@ func Children(parent int) (children []int) {
 	return children
 }
 
-// Alive is false for a zombie too.
-func Alive(pid int) bool {
-	status := procFile(pid, "status")
-	return status != "" && !strings.Contains(status, "\nState:\tZ")
+// Ended reports whether all those processes end within some seconds. A zombie has ended.
+func Ended(pids []int) bool {
+	alive := func(pid int) bool {
+		status := procFile(pid, "status")
+		return status != "" && !strings.Contains(status, "\nState:\tZ")
+	}
+	for start := time.Now(); slices.ContainsFunc(pids, alive); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > 10*time.Second {
+			return false
+		}
+	}
+	return true
 }
 
 func procFile(pid int, name string) string {

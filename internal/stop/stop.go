@@ -31,15 +31,21 @@ func As(err error) (Request, bool) {
 	return r, ok
 }
 
-// OnSignal returns a context that SIGINT, SIGTERM, SIGHUP or SIGUSR1 ends with a Request.
+// Signals are those that ask this process to stop.
+func Signals() []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1}
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup
+		return signals
+	}
+	return append(signals, syscall.SIGHUP)
+}
+
+// OnSignal returns a context that one of the Signals ends with a Request.
 // Later signals are swallowed: Slurm and process groups deliver each twice, which must not abort a save.
 func OnSignal(parent context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
+	signal.Notify(signals, Signals()...)
 	go func() { cancel(Request{(<-signals).(syscall.Signal)}) }()
 	return ctx
 }

@@ -106,7 +106,7 @@ func (list roster) fill(ctx context.Context, c *Config, d *door) *wire.Failure {
 			c.Log.Info(fmt.Sprintf("Waiting up to %v for %s to join at %s.", c.Timeout, nameRanks(list.missing()), c.Address))
 		case <-ctx.Done():
 			if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				return wire.Failf(0, "rank 0 was stopped before all ranks had joined")
+				return wire.FailureOf(0, fmt.Errorf("rank 0 gave up before all ranks had joined: %w", context.Cause(ctx)))
 			}
 			missing := list.missing()
 			return wire.Failf(missing[0], "%s did not join at %s within %v: start every rank with the same --dist-url and GOYOLOX_TOKEN, or raise --timeout",

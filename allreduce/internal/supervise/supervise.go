@@ -10,18 +10,22 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"goyolox/internal/stop"
 )
 
-// grace is how long the other ranks have to end by themselves after one has failed.
-const grace = 8 * time.Second
-
-var stopSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1}
+// After a rank has failed, the others have this long to end by themselves before SIGTERM, and before SIGKILL.
+const (
+	untilTerm = time.Second
+	untilKill = 9 * time.Second
+)
 
 type supervisor struct {
 	children []*child
 	failed   []*child       // in the order of their ends
 	stop     syscall.Signal // the first stop request
-	deadline <-chan time.Time
+
+	term, kill <-chan time.Time
 }
 
 // Run returns when every rank has ended.
@@ -35,11 +39,7 @@ func Run(args []string, ranks []Rank) (status int, err error) {
 	defer runtime.UnlockOSThread()
 
 	requests, exits := make(chan os.Signal, 8), make(chan os.Signal, 1)
-	for _, s := range stopSignals {
-		if s != syscall.SIGHUP || !signal.Ignored(s) { // under nohup the ranks inherit the deafness
-			signal.Notify(requests, s)
-		}
-	}
+	signal.Notify(requests, stop.Signals()...)
 	defer signal.Stop(requests)
 	signal.Notify(exits, syscall.SIGCHLD)
 	defer signal.Stop(exits)
@@ -62,7 +62,9 @@ func Run(args []string, ranks []Rank) (status int, err error) {
 			s.signalAll(sig)
 		case <-exits:
 			s.reap()
-		case <-s.deadline:
+		case <-s.term:
+			s.signalAll(syscall.SIGTERM)
+		case <-s.kill:
 			s.signalAll(syscall.SIGKILL)
 		}
 	}
@@ -108,16 +110,15 @@ func (s *supervisor) react(c *child) {
 	sig := syscall.Signal(c.exitStatus() - 128)
 	switch {
 	case c.exitStatus() == 0 || c.killed:
-	case slices.Contains(stopSignals, os.Signal(sig)):
+	case slices.Contains(stop.Signals(), os.Signal(sig)):
 		if s.stop == 0 && len(s.failed) == 0 {
 			s.stop = sig
 			s.signalAll(sig)
 		}
 	default:
 		s.failed = append(s.failed, c)
-		if s.deadline == nil {
-			s.deadline = time.After(grace)
-			s.signalAll(syscall.SIGTERM)
+		if len(s.failed) == 1 {
+			s.term, s.kill = time.After(untilTerm), time.After(untilKill)
 		}
 		for _, other := range s.children {
 			if c.report != nil && c.report.Silent && c.report.Rank == other.rank {
@@ -134,17 +135,10 @@ func (s *supervisor) outcome() (status int, err error) {
 		}
 	}
 	switch {
-	case len(s.failed) > 0 && !s.stoppedByRequest(s.failed[0].report.Rank):
+	case len(s.failed) > 0:
 		return s.failed[0].outcome()
 	case s.stop != 0:
 		return 128 + int(s.stop), nil
 	}
 	return 0, nil
-}
-
-// stoppedByRequest reports whether a rank left because it was asked to, which the others take for a failure while they start up.
-func (s *supervisor) stoppedByRequest(rank int) bool {
-	return s.stop != 0 && slices.ContainsFunc(s.children, func(c *child) bool {
-		return c.rank == rank && c.exitStatus() == 128+int(s.stop)
-	})
 }

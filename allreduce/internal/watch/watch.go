@@ -152,7 +152,7 @@ func (w *Watch) listen(l *link) {
 func (w *Watch) beat(l *link) {
 	// The cap also keeps a rank with a long timeout audible to one with a short one.
 	interval := max(time.Millisecond, min(w.timeout/20, 250*time.Millisecond))
-	limit := int64(w.timeout * 9 / 10 / interval) // the last tenth is for the news to travel and the ranks to exit
+	limit := int64(w.timeout * 3 / 4 / interval) // the last quarter is for the news to travel and the ranks to exit
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {

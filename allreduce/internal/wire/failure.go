@@ -2,7 +2,9 @@ package wire
 
 import (
 	"fmt"
+	"syscall"
 
+	"goyolox/internal/stop"
 	"goyolox/internal/usage"
 )
 
@@ -15,6 +17,8 @@ type Failure struct {
 	Message string `json:"message"`
 	Usage   bool   `json:"usage,omitempty"`
 	Silent  bool   `json:"silent,omitempty"` // the rank is frozen or cut off, so it may never exit
+	// Signal is set when the rank left because that signal asked it to.
+	Signal syscall.Signal `json:"signal,omitempty"`
 }
 
 // Failf blames a rank.
@@ -29,11 +33,20 @@ func Failf(rank int, format string, args ...any) *Failure {
 // FailureOf puts a rank's own error into the form that travels, keeping its kind.
 func FailureOf(rank int, err error) *Failure {
 	f := Failf(rank, "%v", err)
-	f.Usage = usage.Is(err)
+	request, _ := stop.As(err)
+	f.Usage, f.Signal = usage.Is(err), request.Signal
 	return f
 }
 
 func (f *Failure) Error() string { return f.Message }
+
+// Unwrap makes one rank's stop request that of all.
+func (f *Failure) Unwrap() error {
+	if f.Signal == 0 {
+		return nil
+	}
+	return stop.Request{Signal: f.Signal}
+}
 
 // Err returns f as an error of the kind that it had on the rank it came from.
 func (f *Failure) Err() error {

@@ -32,7 +32,10 @@ func New(out *os.File) *Console {
 }
 
 // Logger returns a logger that writes lines in upstream's form. It drops attributes.
-func (c *Console) Logger() *slog.Logger { return slog.New(handler{c}) }
+func (c *Console) Logger() *slog.Logger { return slog.New(handler{Console: c}) }
+
+// HostLogger is Logger for news of this host, which SetRank does not silence.
+func (c *Console) HostLogger() *slog.Logger { return slog.New(handler{Console: c, always: true}) }
 
 // Progress is where a download draws its own bar.
 func (c *Console) Progress() io.Writer {
@@ -101,7 +104,10 @@ func (c *Console) EndBar() {
 	}
 }
 
-type handler struct{ *Console }
+type handler struct {
+	*Console
+	always bool
+}
 
 func (h handler) WithAttrs([]slog.Attr) slog.Handler { return h }
 func (h handler) WithGroup(string) slog.Handler      { return h }
@@ -109,7 +115,7 @@ func (h handler) WithGroup(string) slog.Handler      { return h }
 func (h handler) Enabled(_ context.Context, level slog.Level) bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	return level >= h.least
+	return h.always || level >= h.least
 }
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {

@@ -1,7 +1,6 @@
 package rundir
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +12,7 @@ import (
 	"goyolox/allreduce"
 	"goyolox/internal/atomicfile"
 	"goyolox/internal/checkpoint"
+	"goyolox/internal/exchange"
 	"goyolox/internal/usage"
 )
 
@@ -32,18 +32,13 @@ type holding struct {
 // It returns nil if none was ever saved, and a usage error if none opens.
 func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error) {
 	own, have := newestHere(path)
-	message, _ := json.Marshal(have)
-	messages, err := group.AllGather(message)
+	holdings, err := exchange.All(group, have)
 	if err != nil {
 		return nil, err
 	}
-	holdings := make([]holding, len(messages))
 	holder := 0
 	var problems []string
-	for rank, message := range messages {
-		if err := json.Unmarshal(message, &holdings[rank]); err != nil {
-			return nil, err
-		}
+	for rank := range holdings {
 		if holdings[rank].Age > holdings[holder].Age {
 			holder = rank
 		}
