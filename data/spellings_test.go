@@ -76,7 +76,7 @@ func TestOtherSpellingsGiveTheSameBox(t *testing.T) {
 	for file, contents := range map[string][]string{
 		"a.txt": {
 			"0,0.2,0.6,0.2,0.4", "0, 0.2, 0.6, 0.2, 0.4,", "0;0,2;0,6;0,2;0,4", "0 0,200 0,600 0,200 0,400", "0\t.2\t.6\t2e-1\t+0.4", "0.0 0.2 0.6 0.2 0.4",
-			"# by hand\ncat 0.2 0.6 0.2 0.4 # sure", `"0","0.2","0.6","0.2","0.4"`, "0 0.1 0.4 0.3 0.5 0.2 0.8",
+			"# by hand\ncat 0.2 0.6 0.2 0.4 # sure", `"0","0.2","0.6","0.2","0.4"`, "0 0.1 0.4 0.3 0.5 0.2 0.8", `"0 0.2 0.6 0.2 0.4"`,
 		},
 		"a.json": {
 			annotation(`{"image_id": "7", "category_id": 1.0, "bbox": ["10", "20.0", 2e1, 20], "iscrowd": false, "area": null}`),

@@ -110,7 +110,7 @@ func (p yoloParser) parse(file, text string, problems *labels.Problems) []sample
 	objects := make([]sample.Object, 0, len(lines))
 	for _, line := range lines {
 		row, _, _ := strings.Cut(line.Text, "#")
-		fields := textfile.Fields(row)
+		fields := textfile.Fields(textfile.Unquote(row))
 		if len(fields) == 0 {
 			continue
 		}
