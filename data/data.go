@@ -17,7 +17,7 @@ import (
 	"goyolox/internal/usage"
 )
 
-// NoVal, as Config.Val, turns validation off.
+// NoVal is the Config.Val that turns validation off.
 const NoVal = "none"
 
 // Config says where a dataset is.

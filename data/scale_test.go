@@ -28,18 +28,18 @@ func writeScaleFile(b *testing.B, images, boxes int) string {
 	defer f.Close()
 	w, random := bufio.NewWriterSize(f, 1<<20), rand.New(rand.NewPCG(1, 1))
 	list := func(head string, n int, element func(i int)) {
-		w.WriteString(head)
+		_, _ = w.WriteString(head)
 		for i := range n {
 			if i > 0 {
-				w.WriteByte(',')
+				_ = w.WriteByte(',')
 			}
 			element(i)
 		}
-		w.WriteByte(']')
+		_ = w.WriteByte(']')
 	}
 	pixel := func(int) {
 		text := strconv.AppendInt(w.AvailableBuffer(), random.Int64N(480), 10)
-		w.Write(append(text, '.', byte('0'+random.IntN(10)), byte('1'+random.IntN(9))))
+		_, _ = w.Write(append(text, '.', byte('0'+random.IntN(10)), byte('1'+random.IntN(9))))
 	}
 	list(`{"info": {},"images": [`, images, func(i int) {
 		fmt.Fprintf(w, `{"license": 3,"file_name": "%012[1]d.jpg","coco_url": "http://images.example.org/train2017/%012[1]d.jpg","height": 480,"width": 640,`+
@@ -51,8 +51,8 @@ func writeScaleFile(b *testing.B, images, boxes int) string {
 		fmt.Fprintf(w, `,"category_id": %d,"id": %d}`, 1+random.IntN(80), i+1)
 	})
 	list(`,"categories": [`, 80, func(i int) { fmt.Fprintf(w, `{"supercategory": "thing","id": %[1]d,"name": "class %[1]d"}`, i+1) })
-	w.WriteByte('}')
-	if err := w.Flush(); err != nil {
+	_ = w.WriteByte('}')
+	if err := w.Flush(); err != nil { // reports any earlier failure
 		b.Fatal(err)
 	}
 	return path

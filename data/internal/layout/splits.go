@@ -88,11 +88,11 @@ func (f *finder) rootsUnder(base, name string) []string {
 	for _, dir := range append(f.subfolders(base, imageFolders), base) {
 		folder := f.Disk.List(dir)
 		for _, sub := range folder.Dirs {
-			inside := append(f.subfolders(folder.Join(sub), imageFolders), folder.Join(sub))
+			inside := func() []string { return append(f.subfolders(folder.Join(sub), imageFolders), folder.Join(sub)) }
 			if split := labels.SplitOf(name); strings.HasSuffix("_"+strings.ToLower(name), "_"+strings.ToLower(sub)) {
-				exact = append(exact, inside...)
+				exact = append(exact, inside()...)
 			} else if split != "" && labels.SplitOf(sub) == split {
-				bySplit = append(bySplit, inside...)
+				bySplit = append(bySplit, inside()...)
 			}
 		}
 		plain = append(plain, dir)

@@ -91,15 +91,15 @@ func (f *finder) parallelDir(labelDir, sub string) string {
 	if dir := f.Disk.Descend(labelDir, sub); dir != "" {
 		return dir
 	}
+	if !isSplitFolder(sub) {
+		return filepath.Join(labelDir, sub)
+	}
 	for _, dir := range splitDirs(f.Disk.List(labelDir)) {
-		if isSplitFolder(sub) && splitOfPath(dir) == splitOfPath(sub) {
+		if splitOfPath(dir) == splitOfPath(sub) {
 			return dir
 		}
 	}
-	if isSplitFolder(sub) {
-		return labelDir
-	}
-	return filepath.Join(labelDir, sub)
+	return labelDir
 }
 
 // holdsYOLO reports whether an image in imageDir, or with deep in one of its subfolders, has a label file.

@@ -69,7 +69,10 @@ func (f *Finder) Path(name string) string {
 func Spread(n, count int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		count := min(n, count)
-		for i := 0; i < count && yield(i*n/count); i++ {
+		for i := range count {
+			if !yield(i * n / count) {
+				return
+			}
 		}
 	}
 }
