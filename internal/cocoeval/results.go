@@ -41,8 +41,11 @@ func parseDetections(content []byte, truth *sample.Truth) ([]sample.Detection, e
 		return nil, errors.New("the file is in UTF-16; save it as UTF-8")
 	}
 	s := scanner{text: bytes.TrimPrefix(content, []byte("\ufeff"))}
+	if s.skipSpace(); s.at == len(s.text) {
+		return nil, errors.New("the file is empty; " + resultsForm)
+	}
 	if !s.accept('[') {
-		return nil, errors.New("not a JSON list; " + resultsForm)
+		return nil, fmt.Errorf("not a JSON list: it starts with %.20q; %s", s.text[s.at:], resultsForm)
 	}
 	dets := make([]sample.Detection, 0, bytes.Count(s.text, []byte(`"bbox"`)))
 	anyKnownClass := false

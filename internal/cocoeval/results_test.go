@@ -68,7 +68,7 @@ const plain = `{"image_id":7,"category_id":17,"bbox":[1,2.5,3e1,-4],"score":0.5}
 func TestBadResults(t *testing.T) {
 	changed := func(from, to string) string { return "[" + strings.Replace(plain, from, to, 1) + "]" }
 	for text, reason := range map[string]string{
-		"":                             "not a JSON list",
+		"":                             "empty",
 		`{"annotations":[]}`:           "not a JSON list",
 		"[" + plain[:30]:               "cut short",
 		"[" + plain:                    "end of the list",
