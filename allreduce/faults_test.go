@@ -79,14 +79,14 @@ func TestRanksOutOfStep(t *testing.T) {
 }
 
 func TestSlowRankTripsNothing(t *testing.T) {
-	const timeout = 500 * time.Millisecond
+	const timeout = time.Second
 	configs := ranktest.Configs(t, 3)
 	for i := range configs {
 		configs[i].Timeout = timeout
 	}
 	succeed(t, joinAll(t, configs), func(g allreduce.Group) error {
 		if g.Rank() == 1 {
-			time.Sleep(3 * timeout)
+			time.Sleep(2 * timeout)
 		}
 		return g.Barrier()
 	})

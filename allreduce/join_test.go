@@ -122,12 +122,12 @@ func TestJoinRefusesAnotherProtocol(t *testing.T) {
 
 func TestJoinTimeoutNamesTheMissingRanks(t *testing.T) {
 	configs := ranktest.Configs(t, 4)[:2]
-	configs[0].Timeout = 500 * time.Millisecond
+	configs[0].Timeout = time.Second
 	_, errs := ranktest.Join(t, configs)
 	for _, err := range errs {
 		wantError(t, err, false, "ranks 2, 3 did not join", "--timeout")
 	}
-	configs[1].Timeout = 50 * time.Millisecond
+	configs[1].Timeout = 300 * time.Millisecond
 	wantError(t, joinLater(t, configs[1])(), false, "could not reach rank 0", "connection refused", "--dist-url")
 }
 

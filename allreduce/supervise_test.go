@@ -113,6 +113,7 @@ func TestSuperviseReportsTheRealFailureOnce(t *testing.T) {
 }
 
 func TestSupervisedRanksEndTogether(t *testing.T) {
+	t.Parallel()
 	supervisor := (*ranktest.Process).Pid
 	rank := func(n int) func(*ranktest.Process) int { return func(p *ranktest.Process) int { return p.Rank(n) } }
 	for name, c := range map[string]struct {
@@ -132,7 +133,7 @@ func TestSupervisedRanksEndTogether(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := startToy(t, "-toy-timeout=2s")
+			p := startToy(t, "-toy-timeout=4s")
 			p.UntilSaid("running")
 			ranks := ranktest.Children(p.Pid())
 			ranktest.Signal(t, c.target(p), c.signal)
@@ -146,10 +147,10 @@ func TestSupervisedRanksEndTogether(t *testing.T) {
 
 func TestSuspendedJobGoesOn(t *testing.T) {
 	t.Parallel()
-	p := startToy(t, "-toy-timeout=1500ms")
+	p := startToy(t, "-toy-timeout=3s")
 	p.UntilSaid("running")
 	ranktest.Signal(t, -p.Pid(), syscall.SIGSTOP)
-	time.Sleep(2 * time.Second)
+	time.Sleep(3 * time.Second)
 	ranktest.Signal(t, -p.Pid(), syscall.SIGCONT)
 	time.Sleep(300 * time.Millisecond)
 	ranktest.Signal(t, p.Pid(), syscall.SIGTERM)

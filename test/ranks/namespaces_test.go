@@ -1,0 +1,104 @@
+//go:build release
+
+package ranks
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"goyolox/internal/ranktest"
+	"goyolox/internal/testenv"
+)
+
+// isolated runs the calling test again with a network, mounts and processes of its own, and is true only in there.
+// Slurm listens on every interface, and no daemon may outlive the test. It needs root.
+func isolated(t *testing.T) bool {
+	t.Helper()
+	const marker = "GOYOLOX_TEST_ISOLATED"
+	if os.Getenv(marker) != "" {
+		// Slurm resolves no address until there is one besides 127.0.0.1.
+		shell(t, "mount -t tmpfs tmpfs /run; ip link set lo up; ip addr add 127.0.0.2/8 dev lo")
+		return true
+	}
+	testenv.Tool(t, "ip")
+	p := ranktest.Start(t, []string{marker + "=1", binaryVariable + "=" + binary},
+		append(unshare(t, "--net"), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")...)
+	defer func() { t.Log(&p.Stdout) }()
+	p.Exits(0)
+	return false
+}
+
+// unshare makes the rest of a command PID 1.
+func unshare(t *testing.T, more ...string) []string {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		testenv.Missing(t, "namespaces need root")
+	}
+	return append([]string{testenv.Tool(t, "unshare"), "--pid", "--mount-proc", "--kill-child"}, more...)
+}
+
+func shell(t *testing.T, script string) string {
+	t.Helper()
+	p := ranktest.Start(t, nil, "sh", "-ec", script)
+	p.Exits(0)
+	return p.Stdout.String()
+}
+
+// startBridgedHosts runs three hosts, each in a network of its own, 10.9.0.1 to 10.9.0.3.
+func startBridgedHosts(t *testing.T, timeout time.Duration) (hosts []*ranktest.Process) {
+	t.Helper()
+	shell(t, `ip link add switch up type bridge
+		for i in 0 1 2; do
+			ip netns add host$i
+			ip link add cable$i up master switch type veth peer name eth0 netns host$i
+			ip -n host$i addr add 10.9.0.$((i + 1))/24 dev eth0
+			ip -n host$i link set eth0 up
+			ip -n host$i link set lo up
+		done`)
+	for rank := range 3 {
+		hosts = append(hosts, start(t, strings.Fields(fmt.Sprint("ip netns exec host", rank)),
+			train(t.TempDir(), endless+"--timeout "+timeout.String()), machine(rank, 3, "10.9.0.1:29500")))
+	}
+	hosts[0].UntilSaid(underWay)
+	return hosts
+}
+
+func TestPartitionedRankIsNamed(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	const timeout = 6 * time.Second
+	hosts := startBridgedHosts(t, timeout)
+	shell(t, "ip link set cable2 nomaster")
+	wantOthersToName(t, hosts, 2, "cut off", timeout)
+	hosts[2].Exits(1, "cut off")
+}
+
+// Ranks 1 and 2 both still reach rank 0, so a watch kept by rank 0 alone would see nothing.
+func TestOneBrokenLinkEndsTheJob(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	hosts := startBridgedHosts(t, 6*time.Second)
+	shell(t, "ip -n host1 route add blackhole 10.9.0.3")
+	for _, host := range hosts {
+		host.Exits(1, "cut off")
+	}
+}
+
+func TestSupervisorAsPID1(t *testing.T) {
+	out := t.TempDir()
+	// The shell leaves PID 1 a child that it never started.
+	p := start(t, unshare(t, "sh", "-c", `sleep 0.5 & exec "$@"`, "sh"), train(out, endless+"-d 2"))
+	p.UntilSaid(underWay)
+	first := ranktest.Children(p.Pid())[0]
+	p.Until(func() bool { return len(ranktest.Children(first)) == 2 })
+	ranktest.Signal(t, first, syscall.SIGTERM)
+	if p.Exits(143); result(t, p)["steps"] != float64(lastCheckpoint(t, out).Run.Step) {
+		t.Errorf("got %v", &p.Stdout)
+	}
+}

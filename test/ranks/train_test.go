@@ -1,0 +1,180 @@
+package ranks
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"goyolox/allreduce"
+	"goyolox/cpu"
+	"goyolox/internal/budget"
+	"goyolox/internal/ranktest"
+	"goyolox/internal/sample"
+	"goyolox/internal/step"
+	"goyolox/models"
+)
+
+func TestTwoRanksEqualTwoPasses(t *testing.T) {
+	out := t.TempDir()
+	finish(t, train(out, "--accumulate 2"))
+	wantSameRun(t, out, unbroken(t)) // a sum of two terms has no order, so not even the rounding differs
+}
+
+func TestWhatTwoRanksReport(t *testing.T) {
+	p := start(t, train(t.TempDir(), "-d 2 --max-steps 1"))
+	p.Exits(0, "BatchNorm sees only 3 images", "slowest data_time", "comm_time", "for 2 ranks")
+	if got := result(t, p); got["ranks"] != 2.0 || got["steps"] != 1.0 || got["workers"] != float64(max(2, budget.Usable().Count())) {
+		t.Errorf("got %v", got)
+	}
+}
+
+// Only rank 0 ever saves, so this looks inside the ranks.
+func TestStateIsIdenticalOnAllRanks(t *testing.T) {
+	states := make([]step.State, 3)
+	err := errors.Join(ranktest.Run(t, len(states), func(g allreduce.Group) (err error) {
+		states[g.Rank()], err = stateAfterSteps(g, 3)
+		return err
+	})...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if states[0].Counters.Updates != 3 || slices.Equal(states[0].Live, states[0].EMA) {
+		t.Errorf("nothing was learnt: %+v", states[0].Counters)
+	}
+	for rank, state := range states {
+		if !reflect.DeepEqual(state, states[0]) {
+			t.Errorf("rank %d differs from rank 0", rank)
+		}
+	}
+}
+
+// stateAfterSteps trains on pixels and boxes of this rank's own.
+func stateAfterSteps(g allreduce.Group, steps int) (state step.State, err error) {
+	shape, err := models.Named("nano", 2)
+	if err != nil {
+		return state, err
+	}
+	model, err := shape.Build(false)
+	if err != nil {
+		return state, err
+	}
+	d, err := cpu.Open(cpu.Config{Threads: 1 + g.Rank()%2})
+	if err != nil {
+		return state, err
+	}
+	defer d.Close()
+	reducer, err := step.NewHostReducer(d, g.Sum)
+	if err != nil {
+		return state, err
+	}
+	defer reducer.Close()
+	size := sample.Size{Height: 64, Width: 64}
+	runner, err := step.New(d, step.Config{
+		Model: model, Batch: 2, Passes: 1, Ranks: g.Size(), Base: size, Sizes: []sample.Size{size},
+		MaxBoxes: 1, WeightDecay: 5e-4, EMADecay: 0.9998, Reducer: reducer,
+	}, step.NewState(model.Layout, model.Layout.Fresh(0)))
+	if err != nil {
+		return state, err
+	}
+	defer runner.Close()
+	pixels, random := make([]byte, 2*size.Height*size.Width*sample.PixelBytes), rand.NewChaCha8([32]byte{byte(g.Rank())})
+	boxes := [][]sample.Box{{{X0: 4, Y0: 4, X1: 30 + float32(g.Rank()), Y1: 40}}, nil}
+	for range steps {
+		_, _ = random.Read(pixels)
+		if err := runner.Submit(step.Input{Pixels: pixels, Boxes: boxes, Size: size, Rate: 0.01}); err != nil {
+			return state, err
+		}
+		if _, err := runner.Collect(); err != nil {
+			return state, err
+		}
+	}
+	return runner.State()
+}
+
+func TestResumeIsExact(t *testing.T) {
+	whole, broken := t.TempDir(), t.TempDir()
+	finish(t, train(whole, "-d 3"))
+	finish(t, train(broken, "-d 3 --max-steps 5"))
+	finish(t, train(broken, "-d 3 --resume"))
+	wantSameRun(t, broken, whole)
+}
+
+func TestResumeAtAnotherRankCount(t *testing.T) {
+	broken := t.TempDir()
+	finish(t, train(broken, "-d 2 --max-steps 5"))
+	three := filepath.Join(t.TempDir(), "run")
+	if err := os.CopyFS(three, os.DirFS(broken)); err != nil {
+		t.Fatal(err)
+	}
+	// With a pass for each rank BatchNorm sees the same images, so any other sample would show in the losses.
+	finish(t, train(broken, "--accumulate 2 --resume"))
+	wantSameRun(t, broken, unbroken(t))
+
+	finish(t, train(three, "-d 3 --resume"))
+	if got := losses(t, three); len(got) != 12 || !slices.Equal(got[:5], losses(t, unbroken(t))[:5]) || math.IsNaN(got[11]) {
+		t.Errorf("on three ranks the losses are %v", got)
+	}
+}
+
+func TestResumeNeedsNoSharedFolder(t *testing.T) {
+	old, fresh := t.TempDir(), t.TempDir()
+	finish(t, train(old, "-d 2 --max-steps 5"))
+	before := read(t, old, "last.safetensors")
+	// The scheduler has swapped the hosts: the checkpoint is now on rank 1's.
+	hosts := startHosts(t, train(fresh, "--resume"), train(old, "--resume"))
+	hosts[0].Exits(0, "Resuming after step 5")
+	hosts[1].Exits(0, "for 1 rank")
+	if !slices.Equal(savedState(t, fresh), savedState(t, unbroken(t))) {
+		t.Error("the saved states differ")
+	}
+	if hosts[1].Stdout.String() != "" || !slices.Equal(read(t, old, "last.safetensors"), before) {
+		t.Errorf("rank 1 wrote a checkpoint, or printed %q", &hosts[1].Stdout)
+	}
+}
+
+func TestHostsOfSeveralRanks(t *testing.T) {
+	local, first, second := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "run")
+	const flags = "-b 8 --max-steps 3 "
+	finish(t, train(local, flags+"-d 4"))
+	hosts := startHosts(t, train(first, flags+"-d 2"), train(second, flags+"-d 2"))
+	for _, host := range hosts {
+		host.Exits(0, "for 2 ranks")
+	}
+	wantSameRun(t, first, local)
+	if _, err := os.Stat(second); err == nil || hosts[1].Stdout.String() != "" || result(t, hosts[0])["ranks"] != 4.0 {
+		t.Errorf("the second host made its folder, or the outputs are wrong: %q and %q", &hosts[0].Stdout, &hosts[1].Stdout)
+	}
+}
+
+func TestRanksThatDifferAreRefused(t *testing.T) {
+	other := t.TempDir()
+	if err := errors.Join(writeSplit(other, "train", 25), writeSplit(other, "val", 7)); err != nil {
+		t.Fatal(err)
+	}
+	for flags, saying := range map[string][]string{
+		"-n tiny":         {"--model is nano on rank 0 but tiny on rank 1"},
+		"--seed 7":        {"--seed is 0 on rank 0 but 7 on rank 1"},
+		"--data " + other: {"dataset is 24 images", "but 25 images"},
+		"--data /missing": {"/missing"},
+	} {
+		for _, host := range startHosts(t, train(t.TempDir(), ""), train(t.TempDir(), flags)) {
+			host.Exits(2, saying...)
+		}
+	}
+}
+
+func TestAnErrorOfAllRanksIsSaidOnce(t *testing.T) {
+	for flags, saying := range map[string]string{"-d 4": "-b", "-d 0": "-d", "-d 2 --timeout 0s": "--timeout", "-d 2 --data /missing": "/missing"} {
+		p := start(t, train(t.TempDir(), flags))
+		p.Exits(2)
+		if message, _ := result(t, p)["error"].(string); !strings.Contains(message, saying) || strings.Count(p.Stderr.String(), "error:") != 1 {
+			t.Errorf("%s: got %q and\n%v", flags, message, &p.Stderr)
+		}
+	}
+}
