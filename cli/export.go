@@ -58,7 +58,7 @@ func (a *app) exportCommand() *cobra.Command {
 		return a.export(ctx, f)
 	})
 	addUpstreamFlags(flags, upstreamExport)
-	f.namedModelFlags.add(flags)
+	f.add(flags)
 	flags.Var(choiceValue{&f.format, exportFormats}, "format", "the kind of file (default: by the extension of --out)")
 	flags.StringVar(&f.out, "out", "", "the file to write")
 	f.onnxOnly.IntVarP(&f.onnx.Batch, "batch", "b", 1, "ONNX: the batch size")

@@ -69,7 +69,7 @@ type skippedImage struct {
 }
 
 func (a *app) predict(ctx context.Context, f *predictFlags, paths []string) error {
-	if err := cmp.Or(f.detectFlags.validate(), checkBounds(bound{"batch", float64(f.batch), 0, unbounded})); err != nil {
+	if err := cmp.Or(f.validate(), checkBounds(bound{"batch", float64(f.batch), 0, unbounded})); err != nil {
 		return err
 	}
 	photos, err := listPhotos(paths, f.out)

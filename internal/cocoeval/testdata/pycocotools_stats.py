@@ -8,7 +8,7 @@ import time
 from pycocotools.coco import COCO  # type: ignore
 from pycocotools.cocoeval import COCOeval  # type: ignore
 
-NAMES = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl".split()
+NAMES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 
 for truth_path, results_path in zip(sys.argv[1::2], sys.argv[2::2]):
     start = time.perf_counter()

@@ -2,8 +2,8 @@
 
 import sys
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # type: ignore
+from tensorboard.backend.event_processing import event_accumulator  # type: ignore
 
-events = EventAccumulator(sys.argv[1]).Reload()
+events = event_accumulator.EventAccumulator(sys.argv[1]).Reload()
 for tag in sorted(events.Tags()["scalars"]):
     print(tag, *(f"{e.step}={e.value}" for e in events.Scalars(tag)))
