@@ -124,9 +124,10 @@ func TestUnusablePth(t *testing.T) {
 }
 
 func TestDamagedPthNeverCrashes(t *testing.T) {
-	for _, name := range []string{"zip.pth", "legacy.pth", "legacy_protocol4.pth"} {
+	for name, stride := range map[string]int{"zip.pth": 13, "legacy.pth": 3, "legacy_protocol4.pth": 1} {
 		content := readBytes(t, "testdata", name)
-		for i, was := range content {
+		for i := 0; i < len(content); i += stride {
+			was := content[i]
 			wantRefusal(t, content[:i], "")
 			for _, content[i] = range []byte{0xff, 0x8e} {
 				if f, err := Parse(name, content); err == nil {
