@@ -1,3 +1,7 @@
+// These tests are about geometry, and take a minute under the race detector.
+
+//go:build !race
+
 package augment
 
 import (
@@ -30,11 +34,6 @@ func greenness(img sample.Image, x, y int) int {
 
 func repeated(s sample.Sample, n int) fakeSource {
 	return fakeSource{n: n, load: func(context.Context, int) (sample.Sample, error) { return s, nil }}
-}
-
-// side is log-uniform from 1 to most, with both ends likely.
-func side(random *rand.Rand, most int) int {
-	return min(max(int(math.Pow(float64(most), 1.2*random.Float64()-0.1)), 1), most)
 }
 
 func anyRecipe(random *rand.Rand) Recipe {

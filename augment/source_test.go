@@ -101,3 +101,8 @@ func digests(t testing.TB, l *Loader, steps int) map[position]string {
 	})
 	return all
 }
+
+// side is log-uniform from 1 to most, with both ends likely.
+func side(random *rand.Rand, most int) int {
+	return min(max(int(math.Pow(float64(most), 1.2*random.Float64()-0.1)), 1), most)
+}

@@ -73,7 +73,10 @@ func (a *app) execute() (err error) {
 	}()
 	root := a.root()
 	root.SetArgs(respell(a.args))
-	if err = root.Execute(); errors.As(err, new(failure)) {
+	if err = unquotedPattern(a.args); err == nil {
+		err = root.Execute()
+	}
+	if errors.As(err, new(failure)) {
 		return err
 	}
 	a.json = slices.Contains(a.args, "--json") // parsing may have stopped short of it

@@ -61,3 +61,18 @@ func (a *app) pack(ctx context.Context, f *packFlags) error {
 	}
 	return a.print(map[string]any{"splits": splits}, text.String())
 }
+
+// unquotedPattern catches a pattern of shards that the shell expanded, of which a flag would take only one.
+func unquotedPattern(args []string) error {
+	for i := 1; i < len(args); i++ {
+		flag, _, joined := strings.Cut(args[i-1], "=")
+		if !joined && i > 1 {
+			flag = args[i-2]
+		}
+		isNext := !strings.HasPrefix(args[i], "-") || joined && strings.HasPrefix(args[i], flag+"=")
+		if (flag == "--data" || flag == "--val") && isNext && strings.HasSuffix(args[i-1], ".tar") && strings.HasSuffix(args[i], ".tar") {
+			return usage.Errorf("%s was given several shards: put the pattern in quotes, as in 'train-{0000..0147}.tar', so that the shell leaves it alone", flag)
+		}
+	}
+	return nil
+}

@@ -94,7 +94,7 @@ func open(ctx context.Context, config Config) (*Dataset, error) {
 
 // read opens the path that a flag gave, and fills in the format, the splits and the problems.
 func read(ctx context.Context, config Config, flag, path string) (*Dataset, error) {
-	if shard.Is(path) || shard.IsPacked(path) {
+	if isShards(path) {
 		return readShards(ctx, config, flag, path)
 	}
 	found, err := layout.Read(ctx, path, config.Images)

@@ -19,7 +19,11 @@ const (
 	holdOutBytes = 16 << 30
 )
 
-// readShards opens a pattern, which is one split, or the tars in a folder.
+func isShards(path string) bool {
+	return shard.Is(path) || shard.IsPacked(path) || shard.OfIndex(path) != nil
+}
+
+// readShards opens a pattern or an index, which is one split, or the tars in a folder.
 func readShards(ctx context.Context, config Config, flag, path string) (*Dataset, error) {
 	origin := storage.Redact(path)
 	var locations map[string][]string
@@ -29,6 +33,8 @@ func readShards(ctx context.Context, config Config, flag, path string) (*Dataset
 			return nil, usage.Errorf("%s: %.200s: %w", flag, origin, err)
 		}
 		locations = map[string][]string{labels.Train: all}
+	} else if own := shard.OfIndex(path); own != nil {
+		locations = map[string][]string{labels.Train: own}
 	} else {
 		locations = shard.InFolder(path)
 	}

@@ -106,7 +106,7 @@ func TestPackLosesNothing(t *testing.T) {
 		t.Errorf("got %+v", packed)
 	}
 	want := contents(t, mustOpen(t, Config{Data: annotations}), "train")
-	for _, location := range []string{packed.Pattern, dir, dir + "/*.tar"} {
+	for _, location := range []string{packed.Pattern, dir, dir + "/*.tar", dir + "/train-index.json"} {
 		if got := contents(t, mustOpen(t, Config{Data: location}), "train"); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got\n%v\nwant\n%v", location, got, want)
 		}

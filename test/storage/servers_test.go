@@ -32,7 +32,7 @@ func isolated(t *testing.T) bool {
 	}
 	script := fmt.Sprintf(`%q link set lo up && exec "$@"`, testenv.Tool(t, "ip"))
 	again := exec.Command(testenv.Tool(t, "unshare"), "--map-root-user", "--net", "sh", "-c", script, "sh", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	again.Env = append(os.Environ(), isolatedVariable+"=1", binaryVariable+"="+binary(t))
+	again.Env = append(os.Environ(), isolatedVariable+"=1")
 	out, err := again.CombinedOutput()
 	if t.Logf("%s", out); err != nil {
 		t.Fatal(err)

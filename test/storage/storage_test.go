@@ -4,8 +4,6 @@
 package storage
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,35 +14,18 @@ import (
 
 	"goyolox/internal/testenv"
 	"goyolox/internal/weights"
+	"goyolox/test/command"
 )
 
-const (
-	binaryVariable = "GOYOLOX_TEST_BINARY"
-	names          = "/train-{0000..0002}.tar"
-)
+const names = "/train-{0000..0002}.tar"
 
-func binary(t *testing.T) string {
-	if os.Getenv(binaryVariable) == "" {
-		path := filepath.Join(t.TempDir(), "goyolox")
-		if out, err := exec.Command("go", "build", "-o", path, testenv.Root(t)).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		t.Setenv(binaryVariable, path)
-	}
-	return os.Getenv(binaryVariable)
-}
+func TestMain(m *testing.M) { command.Main(m) }
 
 // goyolox demands an exit status, and returns the JSON result and the log.
 func goyolox(t *testing.T, status int, args ...string) (result map[string]any, log string) {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
-	command := exec.Command(binary(t), append(args, "--json")...)
-	command.Stdout, command.Stderr = &stdout, &stderr
-	_ = command.Run()
-	if err := json.Unmarshal(stdout.Bytes(), &result); err != nil || command.ProcessState.ExitCode() != status {
-		t.Fatalf("goyolox %s: %v\n%s%s", strings.Join(args, " "), command.ProcessState, &stdout, &stderr)
-	}
-	return result, stderr.String()
+	p := command.New(t, args, "--json").Expect(status)
+	return command.JSON[map[string]any](p), p.Log()
 }
 
 // pack makes three uneven shards of real photos, some 12 MB in all.
@@ -54,7 +35,6 @@ func pack(t *testing.T) (dir string) {
 			t.Setenv(name, "")
 		}
 	}
-	t.Setenv("GOYOLOX_CACHE", t.TempDir())
 	dir = t.TempDir()
 	photos := testenv.Shared(t, "data/coco-sample")
 	result, _ := goyolox(t, 0, "pack", "--data", photos+"/annotations/instances_val2017.json", "--images", photos+"/val2017", "--out", dir, "--shard-images", "30")
@@ -171,9 +151,9 @@ func TestWebDatasetReadsOursAndWeReadIts(t *testing.T) {
 		testenv.Missing(t, "%s has no webdataset", python)
 	}
 	ours, theirs := pack(t), t.TempDir()
-	command := exec.Command(python, "-c", rewrite, ours+names, theirs)
-	command.Stderr = os.Stderr
-	if out, err := command.Output(); err != nil || string(out) != "74 629\n" {
+	script := exec.Command(python, "-c", rewrite, ours+names, theirs)
+	script.Stderr = os.Stderr
+	if out, err := script.Output(); err != nil || string(out) != "74 629\n" {
 		t.Fatalf("got %q, %v", out, err)
 	}
 	want, _ := goyolox(t, 0, "check", "--data", ours+names)

@@ -59,15 +59,20 @@ func (i id) rank() float64 {
 
 func (t *classTable) add(c category) {
 	index, known := t.byName[c.Name]
+	other, taken := t.byID[c.ID.text()]
 	if !known {
 		index = int32(len(t.classes))
 		t.byName[c.Name] = index
-		t.classes = append(t.classes, sample.Class{Name: c.Name, ID: sample.ID(c.ID)})
+		class := sample.Class{Name: c.Name}
+		if !taken { // results name a class by its id, so no two may share one
+			class.ID = sample.ID(c.ID)
+		}
+		t.classes = append(t.classes, class)
 	}
 	if c.ID == "" {
 		return
 	}
-	if other, taken := t.byID[c.ID.text()]; taken && other != index {
+	if taken && other != index {
 		index = ambiguous
 	}
 	t.byID[c.ID.text()] = index

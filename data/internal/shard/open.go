@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -43,15 +44,7 @@ func Open(ctx context.Context, origin string, locations []string, log *slog.Logg
 			return nil, err
 		}
 	}
-	stat := func(ctx context.Context, i int) error {
-		_, err := shards[i].object.Stat(ctx)
-		return err
-	}
-	// The first goes alone, so that a wrong address is tried once and always gives the same message.
-	if err := stat(ctx, 0); err != nil {
-		return nil, usage.Mark(err)
-	}
-	if err := inParallel(ctx, len(shards), stat); err != nil {
+	if err := findAll(ctx, shards); err != nil {
 		return nil, usage.Mark(err)
 	}
 	if err := applyIndexes(ctx, store, locations, shards, log); err != nil {
@@ -70,6 +63,26 @@ func Open(ctx context.Context, origin string, locations []string, log *slog.Logg
 		return nil, err
 	}
 	return newSource(origin, store, shards, log)
+}
+
+// findAll pins each shard's version, and names the first that is missing.
+func findAll(ctx context.Context, shards []opened) error {
+	// The first goes alone, so that a wrong address is tried once.
+	if _, err := shards[0].object.Stat(ctx); err != nil {
+		return err
+	}
+	missing := make([]error, len(shards))
+	err := inParallel(ctx, len(shards), func(ctx context.Context, i int) error {
+		_, err := shards[i].object.Stat(ctx)
+		if errors.Is(err, storage.ErrNotFound) {
+			missing[i], err = err, nil
+		}
+		return err
+	})
+	if missing = slices.DeleteFunc(missing, func(err error) bool { return err == nil }); len(missing) > 1 {
+		return fmt.Errorf("%w, like %d more of the %d shards: check the pattern's range", missing[0], len(missing)-1, len(shards))
+	}
+	return errors.Join(append(missing, err)...)
 }
 
 func inParallel(ctx context.Context, n int, do func(context.Context, int) error) error {

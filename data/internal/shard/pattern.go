@@ -165,6 +165,23 @@ func locateIndex(location string) (index, name string) {
 	return folder + stem + "index.json" + query, name
 }
 
+// OfIndex returns the shards that belong to an index on disk, or none if path is another file.
+func OfIndex(path string) []string {
+	if !strings.HasSuffix(path, "index.json") {
+		return nil
+	}
+	var own []string
+	for _, locations := range InFolder(filepath.Dir(path)) {
+		for _, location := range locations {
+			if index, _ := locateIndex(location); index == filepath.Clean(path) {
+				own = append(own, location)
+			}
+		}
+	}
+	slices.Sort(own)
+	return own
+}
+
 // IsPacked reports whether dir holds shards with their index, which no other kind of dataset does.
 func IsPacked(dir string) bool {
 	for _, locations := range InFolder(dir) {

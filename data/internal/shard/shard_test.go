@@ -111,7 +111,7 @@ func TestShardsOfOtherTools(t *testing.T) {
 		long+"b.meta.json", "{}", long+"b.png", picture, long+"b.txt", "caption",
 	), tarOf(), tarOf(
 		"c.png", picture, "c.json", `{"id":"c1","width":80,"height":60,"annotations":[{"bbox":[2,2,8,8],"category_id":10,"category":"ten"}]}`,
-		"d.png", picture, "d.json", `{"annotations":[]}`,
+		"d.png", picture, "d.json", `{"version":"1.0","annotations":[]}`,
 		"e.jpg", "not an image", "e.json", oneBox,
 	)))
 	truth, err := s.Truth(t.Context())
@@ -128,6 +128,13 @@ func TestShardsOfOtherTools(t *testing.T) {
 		if i < 4 && (err != nil || got.Image.Width != 40) || i == 4 && (!errors.Is(err, sample.ErrBad) || !strings.Contains(err.Error(), "s-2.tar#3: e.jpg: ")) {
 			t.Errorf("image %d: got %v", i, err)
 		}
+	}
+}
+
+func TestClassesOfDifferentPacksGetIDsOfTheirOwn(t *testing.T) {
+	table, err := newClassTable([]category{{"1", "cat"}, {"1", "dog"}, {"2", "cat"}}, []category{{"1", "dog"}})
+	if got := fmt.Sprint(table.classes); err != nil || got != "[{cat 1} {dog 2}]" {
+		t.Errorf("got %s, %v", got, err)
 	}
 }
 
@@ -163,8 +170,8 @@ func TestUnusableShardsAreRefusedWithTheCause(t *testing.T) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
-	missing := append(save(t, whole), filepath.Join(t.TempDir(), "s-1.tar"))
-	if _, err := Open(t.Context(), "the shards", missing, quiet); !usage.Is(err) || !strings.Contains(err.Error(), "s-1.tar: not found") {
+	missing := append(save(t, whole), "s-1.tar", "s-2.tar")
+	if _, err := Open(t.Context(), "the shards", missing, quiet); !usage.Is(err) || !strings.Contains(err.Error(), "s-1.tar: not found, like 1 more") {
 		t.Errorf("got %v", err)
 	}
 }

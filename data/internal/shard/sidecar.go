@@ -19,7 +19,7 @@ const sidecarForm = `{"annotations": [{"bbox": [x, y, width, height], "category"
 
 // sidecar is a sample's KEY.json.
 type sidecar struct {
-	Version  int    `json:"version"`
+	Version  number `json:"version"`
 	ID       id     `json:"id,omitempty"`
 	FileName string `json:"file_name,omitempty"`
 	Width    number `json:"width,omitempty"`
@@ -103,7 +103,7 @@ func parseSidecar(content []byte) (s sidecar, err error) {
 	var misfit *json.UnmarshalTypeError
 	switch {
 	case s.Version > formatVersion:
-		return s, tooNew(s.Version)
+		return s, tooNew(int(s.Version))
 	case errors.As(err, &misfit):
 		return s, fmt.Errorf("%q cannot be a JSON %s; expected %s", misfit.Field, misfit.Value, sidecarForm)
 	case err != nil:
