@@ -107,7 +107,11 @@ func NewLoader(config Config) (*Loader, error) {
 		return nil, err
 	}
 	const mostRanksOnAHost = 8
-	return newLoader(config, CacheBudget(min(config.Batch/config.Lanes, mostRanksOnAHost))), nil
+	memory := CacheBudget(min(config.Batch/config.Lanes, mostRanksOnAHost))
+	if config.CacheBytes > 0 {
+		memory /= 2 // the cache has claimed the other half of what is free
+	}
+	return newLoader(config, memory), nil
 }
 
 // newLoader holds partners within that much memory. What does not fit is decoded again, and gives the same samples.
