@@ -5,6 +5,7 @@ go 1.26.0
 require golang.org/x/image v0.48.0
 
 require (
+	github.com/NVIDIA/go-nvml v0.13.5-0
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/disintegration/gift v1.2.1
 	github.com/minio/minio-go/v7 v7.4.1
@@ -55,7 +56,7 @@ require (
 	golang.org/x/text v0.44.0
 	golang.org/x/xerrors v0.0.0-20200804184101-5ec99f83aff1 // indirect
 	gonum.org/v1/gonum v0.11.0 // indirect
-	gorgonia.org/cu v0.9.4 // indirect
+	gorgonia.org/cu v0.9.6
 	gorgonia.org/dawson v1.2.0 // indirect
 	gorgonia.org/gorgonia v0.9.18
 	gorgonia.org/tensor v0.9.23

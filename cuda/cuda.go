@@ -4,7 +4,13 @@
 // device takes CUDA's headers and the tag gpu; without the tag, every function says how to get them.
 package cuda
 
-import "log/slog"
+import (
+	"log/slog"
+	"time"
+
+	"goyolox/allreduce"
+	"goyolox/internal/device"
+)
 
 // Config chooses a GPU and how it computes.
 type Config struct {
@@ -16,6 +22,37 @@ type Config struct {
 	Log           *slog.Logger
 }
 
+// Built reports whether this binary can use a GPU.
+func Built() bool { return built }
+
+// Count returns the number of visible GPUs, which is at least 1, or a usage error that names what is missing.
+func Count() (int, error) { return count() }
+
+// Open returns a GPU as a device. A missing driver, library or GPU is a usage error that names it.
+func Open(c Config) (device.Device, error) { return open(c) }
+
+// Identity names the GPU, driver, cuDNN and precision behind a device from Open. It is empty for any other.
+func Identity(d device.Device) string { return identity(d) }
+
+// ErrNoNCCL is wrapped, on all ranks alike, when a job is sound but cannot use NCCL:
+// a rank lacks the library, or two share a GPU.
+var ErrNoNCCL = errNoNCCL
+
+// NewReducer is a collective that connects the ranks' devices through NCCL. If a rank dies during a sum,
+// or a sum outlasts timeout, the device fails: every later call returns the reason.
+func NewReducer(d device.Device, g allreduce.Group, timeout time.Duration) (device.Reducer, error) {
+	return newReducer(d, g, timeout)
+}
+
+// Survey lists the visible GPUs and the libraries that drive them.
+func Survey() ([]GPU, []Library) { return survey() }
+
+// Installed names the machine's NVIDIA GPUs, whether or not they can be used.
+func Installed() []string { return installed() }
+
+// Read returns the present state of a device from Open. It reports false for any other, and without NVML.
+func Read(d device.Device) (Reading, bool) { return read(d) }
+
 // GPU describes one visible GPU.
 type GPU struct {
 	Index      int    `json:"index"`
@@ -25,6 +62,7 @@ type GPU struct {
 	MemoryMB   int64  `json:"memory_mb"`
 	// Reading is absent without NVML.
 	Reading *Reading `json:"reading,omitempty"`
+	Error   string   `json:"error,omitempty"`
 }
 
 // Library describes one of NVIDIA's libraries. It has either a Version or an Error.

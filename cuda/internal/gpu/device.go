@@ -1,0 +1,200 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"gorgonia.org/cu"
+
+	"goyolox/cuda/internal/cudnn"
+	"goyolox/cuda/internal/driver"
+	"goyolox/cuda/internal/kernels"
+	"goyolox/internal/device"
+	"goyolox/internal/usage"
+)
+
+// Config is cuda.Config.
+type Config struct {
+	Index         int
+	Precision     string
+	Deterministic bool
+	Tune          bool
+	CacheDir      string
+	Log           *slog.Logger
+}
+
+// Device is one GPU, through its primary context.
+type Device struct {
+	Properties
+	config   Config
+	target   kernels.Target
+	id       cu.Device
+	context  cu.CUContext
+	versions string // of the driver and cuDNN
+
+	failure atomic.Pointer[error] // set when queued work can no longer be trusted, or waited for
+	watched atomic.Bool           // whether a failure may be set while a goroutine waits
+
+	resources resources
+
+	mu        sync.Mutex // guards the rest, and is held while a program is compiled or launched step by step
+	module    cu.Module
+	functions map[string]cu.Function
+	cudnn     *cudnn.Handle
+	plans     map[cudnn.Problem]*plan
+	tuner     *tuner
+	capturing cu.Stream
+	noGraphs  bool
+}
+
+// Open takes a GPU into use.
+func Open(c Config) (*Device, error) {
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.Tune && c.Deterministic {
+		return nil, usage.Errorf("--tune chooses by timing, which does not repeat: drop it or --deterministic")
+	}
+	d := &Device{config: c, functions: map[string]cu.Function{}, plans: map[cudnn.Problem]*plan{}}
+	var err error
+	if d.id, d.Properties, err = find(c.Index); err != nil {
+		return nil, err
+	}
+	d.target.SMs = d.SMs
+	if d.target.Type, err = d.activations(c.Precision); err != nil {
+		return nil, err
+	}
+	if d.versions, err = d.loadCuDNN(); err != nil {
+		return nil, err
+	}
+	if d.context, err = d.id.RetainPrimaryCtx(); err != nil {
+		return nil, fmt.Errorf("GPU %d: %w", c.Index, driver.Check("cuDevicePrimaryCtxRetain", err))
+	}
+	if err := d.do(d.start); err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	if c.Tune {
+		d.tuner = newTuner(c.CacheDir, d.Identity(), c.Log)
+	}
+	return d, nil
+}
+
+// loadCuDNN refuses the combinations that would fail later and less clearly.
+func (d *Device) loadCuDNN() (versions string, err error) {
+	const lastForVolta = 91099
+	library, err := cudnn.Load()
+	if err != nil {
+		return "", usage.Errorf("cuDNN 9 is needed, as in pip's nvidia-cudnn-cu12 or conda-forge's libcudnn: %w", err)
+	}
+	loaded, _ := driver.Load() // find has loaded it
+	if library.CUDA > loaded.Version/1000 {
+		return "", usage.Errorf("%s is built for CUDA %d, and the NVIDIA driver supports only %s: update the driver, or install cuDNN for CUDA %d",
+			library.Path, library.CUDA, loaded, loaded.Version/1000)
+	}
+	if d.Major == 7 && d.Minor < 5 && library.Version > lastForVolta {
+		return "", usage.Errorf("cuDNN %s does not support the %s: install cuDNN 9.10 for CUDA 12", library, d.Name)
+	}
+	return fmt.Sprintf("CUDA %s, cuDNN %s", loaded, library), nil
+}
+
+func (d *Device) start() (err error) {
+	if d.module, err = cu.LoadData(kernels.Fatbin); err != nil {
+		if err = driver.Check("cuModuleLoadData", err); d.Major > 9 {
+			err = fmt.Errorf("%w; a GPU this new needs a driver for CUDA 12.9 or later", err)
+		}
+		return err
+	}
+	d.resources.keep(func() error { return driver.Check("cuModuleUnload", d.module.Unload()) })
+	if d.capturing, err = d.newStream(normalPriority); err != nil {
+		return err
+	}
+	if d.cudnn, err = cudnn.NewHandle(); err != nil {
+		return err
+	}
+	d.resources.keep(d.cudnn.Close)
+	return nil
+}
+
+// do calls f with the GPU's context current. A context is current for a thread, which a goroutine may leave
+// at any time, so every use of the driver goes through here.
+func (d *Device) do(f func() error) error {
+	if err := d.failed(); err != nil {
+		return err
+	}
+	if err := d.inContext(f); err != nil {
+		return cmp.Or(d.failed(), fmt.Errorf("GPU %d: %w", d.config.Index, err))
+	}
+	return nil
+}
+
+func (d *Device) inContext(f func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cu.PushCurrentCtx(d.context); err != nil {
+		return driver.Check("cuCtxPushCurrent", err)
+	}
+	err := f()
+	_, popErr := cu.PopCurrentCtx()
+	return cmp.Or(err, driver.Check("cuCtxPopCurrent", popErr))
+}
+
+// release is do for freeing something. After a failure that could hang, so it is left to the end of the process.
+func (d *Device) release(f func() error) error {
+	if d.failed() != nil {
+		return nil
+	}
+	return d.do(f)
+}
+
+func (d *Device) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
+
+func (d *Device) failed() error {
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Traits implements device.Device.
+func (d *Device) Traits() device.Traits {
+	return device.Traits{
+		Kind: "cuda", Name: fmt.Sprintf("%s (sm_%d%d)", d.Name, d.Major, d.Minor),
+		Activations: d.target.Type, ChannelMultiple: kernels.ChannelMultiple, Asynchronous: true,
+	}
+}
+
+// Identity names everything outside this binary that decides which code runs.
+func (d *Device) Identity() string {
+	return fmt.Sprintf("%s, %d SMs, %s, %s", d.Traits().Name, d.SMs, d.versions, d.target.Type)
+}
+
+// PackedBytes implements device.Device.
+func (d *Device) PackedBytes(f device.Filter) int { return kernels.PackedBytes(f, d.target.Type) }
+
+// Workspace implements device.Device.
+func (d *Device) Workspace(ops []device.Op) int {
+	_, bytes, _ := kernels.Lower(ops, d.target, 0) // Compile reports what is wrong with them
+	return bytes
+}
+
+var errClosed = errors.New("the GPU has been closed")
+
+// Close implements device.Device.
+func (d *Device) Close() error {
+	if d.failed() != nil {
+		return nil
+	}
+	err := d.do(func() error {
+		return cmp.Or(driver.Check("cuCtxSynchronize", cu.Synchronize()), d.resources.releaseAll())
+	})
+	d.fail(errClosed)
+	return cmp.Or(err, driver.Check("cuDevicePrimaryCtxRelease", d.id.ReleasePrimaryCtx()))
+}

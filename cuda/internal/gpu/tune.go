@@ -1,0 +1,138 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"gorgonia.org/cu"
+
+	"goyolox/cuda/internal/cudnn"
+	"goyolox/cuda/internal/driver"
+	"goyolox/internal/atomicfile"
+	"goyolox/internal/device"
+)
+
+const (
+	tunedRanks = 3 // of cuDNN's guesses
+	tunedRuns  = 4 // of each; the fastest counts, which is never the first
+)
+
+// tuner times engines, and remembers the winners' ranks in a file for each GPU, driver, cuDNN and precision.
+type tuner struct {
+	path    string
+	log     *slog.Logger
+	ranks   map[string]int
+	changed bool
+	cramped bool // it has run out of memory, and said so
+	queue   *queue
+}
+
+func newTuner(folder, identity string, log *slog.Logger) *tuner {
+	t := &tuner{log: log}
+	if folder != "" {
+		digest := sha256.Sum256([]byte(identity))
+		t.path = filepath.Join(folder, fmt.Sprintf("cudnn-tuning-%x.json", digest[:8]))
+	}
+	t.ranks = t.read()
+	return t
+}
+
+// read takes a missing or damaged file as empty, since all of it can be measured again.
+func (t *tuner) read() map[string]int {
+	var ranks map[string]int
+	if text, err := os.ReadFile(t.path); err != nil || json.Unmarshal(text, &ranks) != nil || ranks == nil {
+		return map[string]int{}
+	}
+	maps.DeleteFunc(ranks, func(_ string, rank int) bool { return rank < 0 || rank >= tunedRanks })
+	return ranks
+}
+
+func (t *tuner) save() {
+	if !t.changed || t.path == "" {
+		return
+	}
+	t.changed = false
+	ranks := t.read() // other ranks write it too
+	maps.Copy(ranks, t.ranks)
+	text, err := json.MarshalIndent(ranks, "", " ")
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(t.path), 0o777)); err == nil {
+		err = atomicfile.WriteBytes(t.path, text)
+	}
+	if err != nil {
+		t.log.Warn(fmt.Sprintf("The results of --tune are not kept: %v", err))
+		t.path = ""
+	}
+}
+
+func (t *tuner) choose(d *Device, p cudnn.Problem) (int, error) {
+	if rank, known := t.ranks[p.String()]; known {
+		return rank, nil
+	}
+	rank, err := t.measure(d, p)
+	if errors.Is(err, cu.OutOfMemory) {
+		if !t.cramped {
+			t.log.Warn("There is too little free GPU memory to time the largest convolutions, which keep cuDNN's first guess")
+		}
+		t.cramped = true
+		return 0, nil
+	}
+	if err == nil {
+		t.ranks[p.String()], t.changed = rank, true
+	}
+	return rank, err
+}
+
+// measure works on memory of its own, since compiling may not touch a program's.
+func (t *tuner) measure(d *Device, p cudnn.Problem) (best int, err error) {
+	if t.queue == nil {
+		if t.queue, err = d.newQueue(normalPriority); err != nil {
+			return 0, err
+		}
+	}
+	operands, bytes := p.LayOut(0)
+	memory, err := cu.MemAlloc(int64(bytes))
+	if err != nil {
+		return 0, driver.Check("cuMemAlloc", err)
+	}
+	defer func() { err = cmp.Or(err, driver.Check("cuMemFree", cu.MemFree(memory))) }()
+	const small = 0x21 // repeated, a small normal number in each type
+	err = driver.Check("cuMemsetD8Async", cu.MemsetD8Async(memory, small, int64(operands.Workspace), t.queue.stream))
+	if err = cmp.Or(err, d.cudnn.SetStream(driver.StreamHandle(t.queue.stream))); err != nil {
+		return 0, err
+	}
+	operands, _ = p.LayOut(device.Ptr(memory))
+
+	fastest := time.Duration(math.MaxInt64)
+	for rank := range tunedRanks {
+		plan, err := d.cudnn.Plan(p, rank, false)
+		if errors.Is(err, cudnn.ErrNoEngine) && rank > 0 {
+			break
+		}
+		if err != nil {
+			return 0, err
+		}
+		times, err := t.queue.timeEach(tunedRuns, func(int) error { return d.cudnn.Execute(plan, operands) })
+		if err == nil && slices.Min(times) < fastest {
+			best, fastest = rank, slices.Min(times)
+		}
+		if cudnn.IsUnsupported(err) {
+			err = nil
+		}
+		if err = cmp.Or(err, plan.Close()); err != nil {
+			return 0, fmt.Errorf("time the %s: %w", p, err)
+		}
+	}
+	return best, nil
+}

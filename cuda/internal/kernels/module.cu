@@ -1,0 +1,10 @@
+// All kernels, as the one module that the binary embeds.
+#include "assign.cu"
+#include "buffers.cu"
+#include "commit.cu"
+#include "decode.cu"
+#include "depthwise.cu"
+#include "loss.cu"
+#include "norm.cu"
+#include "pool.cu"
+#include "resize.cu"
