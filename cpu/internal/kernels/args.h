@@ -14,6 +14,7 @@
 // Every kernel is a function of one task, and the tasks of one step run in any order on any thread.
 #define KERNELS(X)                                                                                                     \
     X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sum_partials)                            \
+    X(winograd_weights) X(winograd_transform) X(winograd_multiply) X(winograd_weight_gradient) X(winograd_chunk)       \
     X(depthwise_forward) X(depthwise_backward)                                                                         \
     X(norm_measure) X(norm_statistics) X(norm_apply) X(norm_reduce) X(norm_affine_gradient) X(norm_backward)           \
     X(pool_forward) X(pool_backward) X(upsample_forward) X(upsample_backward)                                          \
@@ -88,6 +89,34 @@ typedef struct {
     int channel_block, depth_block; // of y.c, and of size * size * x.c
     fusion fused;
 } conv_args;
+
+// Winograd's algorithms for 3x3 filters. A data gradient at stride 1 is SAME too.
+enum { WINOGRAD_SAME, WINOGRAD_HALVING, WINOGRAD_DOUBLING };
+
+enum { WINOGRAD_FILTERS = 36 }; // transformed matrices of weights
+
+// One matrix for each point of a transformed tile.
+typedef struct {
+    PTR(float) at;
+    ptrdiff_t row, point; // strides
+} matrices;
+
+// The tiles of all images are numbered through, and a batch of them is in the matrices at a time.
+typedef struct {
+    int scheme;
+    tensor from, to;
+    PTR(const float) weights; // packed
+    PTR(float) x;             // shaped as to, whose own address may then be absent
+    PTR(float) weight_gradient; // only with x; for winograd_chunk, a share for each chunk
+    matrices filters, filter_gradients;
+    matrices inputs, products, expanded; // of from, to and x, with a row for each tile
+    int across, down;                    // tiles in an image
+    int first, count, next_count;        // the batch, and the one after it
+    int group, run, chunk;               // tiles in one product, in one task's transforms, and in winograd_chunk
+    int transform_block, product_block;  // channels in a task
+    bool add;
+    fusion fused;
+} winograd_args;
 
 typedef struct {
     PTR(const float) master;

@@ -70,7 +70,9 @@ KERNEL(dense_forward) {
             multiply(&(product){.rows = length(tile), .columns = length(channels), .depth = length(part),
                                 .a = patches.at, .a_row = patches.stride, .a_step = 1,
                                 .b = a->weights + channels.first * depth + k * PANEL, .b_step = PANEL, .b_panel = depth * PANEL,
-                                .c = result.at, .c_row = result.stride, .add = a->add || k > 0});
+                                .c = result.at, .c_row = result.stride, .add = a->add || k > 0,
+                                .upcoming = {a->x.at + tile.end * a->x.stride + k * a->tile},
+                                .upcoming_floats = {a->size == 1 && task % blocks == blocks - 1 ? length(part) * a->tile : 0}});
         }
         finish_block(&a->fused, chunk, &result);
     }
@@ -93,7 +95,8 @@ KERNEL(dense_backward) {
             multiply(&(product){.rows = length(tile), .columns = length(part), .depth = a->outs,
                                 .a = dy.at, .a_row = dy.stride, .a_step = 1,
                                 .b = a->weights + part.first * a->outs, .b_step = PANEL, .b_panel = a->outs * PANEL,
-                                .c = a->dx + first * depth + part.first, .c_row = depth, .add = a->add});
+                                .c = a->dx + first * depth + part.first, .c_row = depth, .add = a->add,
+                                .upcoming = {a->x.at + first * depth}, .upcoming_floats = {task % across ? 0 : length(tile) * depth}});
         gather_patches(a, &patches);
         multiply(&(product){.rows = least(channels.end, a->outs) - channels.first, .columns = length(part), .depth = length(tile),
                             .a = dy.at, .a_row = 1, .a_step = dy.stride,

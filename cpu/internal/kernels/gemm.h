@@ -20,9 +20,20 @@ typedef struct {
     float *c;
     ptrdiff_t c_row;
     bool add;
+    // The caller's next operands, which are fetched bit by bit while the multipliers are busy.
+    const float *upcoming[2];
+    ptrdiff_t upcoming_floats[2];
 } product;
 
-INLINE void multiply_tile(const int rows, const int vectors, const bool transposed, const product *p, int row) {
+INLINE void fetch_upcoming(product *p) {
+    EACH(i, 2) {
+        const float *at = p->upcoming[i], *end = at + p->upcoming_floats[i];
+        for (; at < end; at += LINE) __builtin_prefetch(at, 0, 2);
+        p->upcoming[i] = end;
+    }
+}
+
+INLINE void multiply_tile(const int rows, const int vectors, const bool transposed, product *p, int row) {
     const ptrdiff_t a_row = transposed ? 1 : p->a_row, a_step = transposed ? p->a_step : 1, b_step = p->b_step;
     const float *a = p->a + row * a_row, *b = p->b;
     float *c = p->c + row * p->c_row;
@@ -52,24 +63,28 @@ INLINE void multiply_tile(const int rows, const int vectors, const bool transpos
     EACH(i, rows) EACH(j, vectors) store(c + i * p->c_row + j * LANES, sum[i][j]);
 }
 
-INLINE void multiply_panel(const int vectors, const bool transposed, const product *p) {
+INLINE void multiply_panel(const int vectors, const bool transposed, product *p) {
     int row = 0, rows = p->rows;
     // Two tiles of four rows keep the units busier than one of six and one of two.
-    for (; rows - row >= TILE_ROWS && (TILE_ROWS != 6 || rows - row != 8); row += TILE_ROWS)
+    for (; rows - row >= TILE_ROWS && (TILE_ROWS != 6 || rows - row != 8); row += TILE_ROWS) {
+        fetch_upcoming(p);
         multiply_tile(TILE_ROWS, vectors, transposed, p, row);
+    }
     if (TILE_ROWS > 4)
         for (; rows - row >= 4; row += 4) multiply_tile(4, vectors, transposed, p, row);
     for (; row < rows; row++) multiply_tile(1, vectors, transposed, p, row);
 }
 
-OUTLINE void multiply_wide(const product *p) { multiply_panel(2, false, p); }
-OUTLINE void multiply_narrow(const product *p) { multiply_panel(1, false, p); }
-OUTLINE void multiply_wide_transposed(const product *p) { multiply_panel(2, true, p); }
-OUTLINE void multiply_narrow_transposed(const product *p) { multiply_panel(1, true, p); }
+OUTLINE void multiply_wide(product *p) { multiply_panel(2, false, p); }
+OUTLINE void multiply_narrow(product *p) { multiply_panel(1, false, p); }
+OUTLINE void multiply_wide_transposed(product *p) { multiply_panel(2, true, p); }
+OUTLINE void multiply_narrow_transposed(product *p) { multiply_panel(1, true, p); }
 
 OUTLINE void multiply(const product *whole) {
     const int depth_block = parts(whole->depth, parts(whole->depth, PANEL_DEPTH));
-    product p = *whole;
+    const int tiles = most(1, whole->rows / TILE_ROWS) * parts(whole->columns, PANEL) * parts(whole->depth, depth_block);
+    product p = *whole; // one panel, whose upcoming_floats are for one tile
+    EACH(i, 2) p.upcoming_floats[i] = parts(whole->upcoming_floats[i], tiles * LINE) * LINE;
     for (int k = 0; k < whole->depth; k += depth_block) {
         p.depth = least(depth_block, whole->depth - k);
         p.a = whole->a + k * p.a_step;

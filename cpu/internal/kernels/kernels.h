@@ -7,6 +7,7 @@
 #include "pack.h"
 #include "spatial.h"
 #include "update.h"
+#include "winograd.h"
 
 #define KERNEL_ENTRY(name) name,
 const simd_level SIMD_LEVEL = {LANES, TILE_ROWS, {KERNELS(KERNEL_ENTRY)}};

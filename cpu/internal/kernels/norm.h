@@ -19,10 +19,6 @@ INLINE float *in_block(const block *b, ptrdiff_t pixel, int channel) {
     return b->at + (pixel - b->pixels.first) * b->stride + (channel - b->channels.first);
 }
 
-INLINE span shared_channels(const segment *s, span channels) {
-    return (span){most(s->first, channels.first), least(s->end, channels.end)};
-}
-
 INLINE double *sums_of(const norm_args *n, int chunk) { return n->sums + (ptrdiff_t)chunk * 2 * n->x.c; }
 
 INLINE void clear_sums(const norm_args *n, int chunk, span channels) {
@@ -62,87 +58,117 @@ OUTLINE void measure_block(const norm_args *n, int chunk, const block *b) {
     }
 }
 
-// The constants that take one vector of channels to SiLU's argument: (x - mean) scale + shift.
-typedef struct {
-    vec mean, inverse_deviation, scale, shift;
-} normaliser;
+enum { APPLY, REDUCE, GRADIENT }; // the passes that work out SiLU
+enum { PIECE = 512 };             // channels in one pass
+enum { LOOKAHEAD = 1024 };        // floats
 
-INLINE normaliser normaliser_of(const norm_args *n, int c, int left) {
-    vec inverse = load_channels(n->saved + n->x.c + c, left);
-    return (normaliser){load_channels(n->saved + c, left), inverse, inverse * load_channels(n->affine + c, left),
-                        load_channels(n->affine + n->x.c + c, left)};
+// What a pass needs for each channel of a piece. SiLU's argument is x scale + shift.
+typedef struct {
+    _Alignas(64) float scale[PIECE], shift[PIECE];
+    float mean[PIECE], along[PIECE], total[PIECE]; // REDUCE sums g (x - mean) and g, the gradient of that argument
+    float slope[PIECE], offset[PIECE];             // the gradient of x is g scale - x slope - offset
+} channel_table;
+
+INLINE void fill_table(const int pass, const norm_args *n, span channels, channel_table *t) {
+    const float share = 1.0 / pixels_of(&n->x);
+    for (int i = 0; i < length(channels); i += LANES) {
+        const int c = channels.first + i, left = channels.end - c;
+        if (pass == APPLY && n->bias) {
+            store(t->scale + i, splat(1));
+            store(t->shift + i, load_channels(n->bias + c, left));
+            continue;
+        }
+        vec mean = load_channels(n->saved + c, left), inverse = load_channels(n->saved + n->x.c + c, left);
+        vec scale = inverse * load_channels(n->affine + c, left);
+        store(t->scale + i, scale);
+        store(t->shift + i, load_channels(n->affine + n->x.c + c, left) - mean * scale);
+        if (pass == REDUCE) store(t->mean + i, mean), store(t->along + i, splat(0)), store(t->total + i, splat(0));
+        if (pass != GRADIENT) continue;
+        vec slope = load_channels(n->affine_gradient + c, left) * inverse * scale * share;
+        store(t->slope + i, slope);
+        store(t->offset + i, load_channels(n->affine_gradient + n->x.c + c, left) * scale * share - mean * slope);
+    }
 }
 
-INLINE void apply_pixels(const int count, const norm_args *n, const segment *s, const block *b, ptrdiff_t pixel, span channels) {
-    const float *x = in_block(b, pixel, 0);
-    for (int c = channels.first; c < channels.end; c += LANES) {
-        int left = channels.end - c;
-        vec z[INTERLEAVED], e[INTERLEAVED];
-        EACH(i, count) z[i] = load_channels(x + i * b->stride + c, left);
-        if (n->bias) {
-            EACH(i, count) z[i] += load_channels(n->bias + c, left);
-        } else {
-            normaliser k = normaliser_of(n, c, left);
-            EACH(i, count) z[i] = (z[i] - k.mean) * k.scale + k.shift;
-        }
-        exp_negated(count, z, e);
-        EACH(i, count) z[i] /= 1 + e[i];
-        if (n->residual.at) EACH(i, count) z[i] += load_channels(n->residual.at + (pixel + i) * n->residual.stride + c, left);
-        for (int w = 0; w < s->windows; w++) EACH(i, count) store_channels(s->at[w] + (pixel + i) * s->stride[w] + c, z[i], left);
+// The rows of a tensor that a pass walks down. Asking for later rows early keeps more of them under way from
+// memory than the hardware alone does.
+typedef struct {
+    float *at;
+    ptrdiff_t stride;
+} stream;
+
+INLINE float *in_stream(stream s, int row, ptrdiff_t c) {
+    __builtin_prefetch(s.at + row * s.stride + c + LOOKAHEAD);
+    return s.at + row * s.stride + c;
+}
+
+// A pass's operands. `other` is the residual for APPLY and the result for GRADIENT.
+typedef struct {
+    stream x, other, windows[MAX_WINDOWS];
+} pass_streams;
+
+INLINE void silu_vectors(const int pass, const int rows, int windows, bool residual, const pass_streams *s, ptrdiff_t c, int left, channel_table *t) {
+    vec x[INTERLEAVED], z[INTERLEAVED], gate[INTERLEAVED], g[INTERLEAVED];
+    EACH(r, rows) x[r] = load_channels(in_stream(s->x, r, c), left), z[r] = x[r] * load(t->scale + c) + load(t->shift + c);
+    quick_sigmoids(rows, z, gate);
+    if (pass == APPLY) {
+        EACH(r, rows) z[r] *= gate[r];
+        if (residual) EACH(r, rows) z[r] += load_channels(in_stream(s->other, r, c), left);
+        EACH(i, MAX_WINDOWS) if (i == 0 || i < windows) EACH(r, rows) store_channels(in_stream(s->windows[i], r, c), z[r], left);
+        return;
     }
+    EACH(r, rows) g[r] = load_channels(in_stream(s->windows[0], r, c), left);
+    EACH(i, MAX_WINDOWS) if (i > 0 && i < windows) EACH(r, rows) g[r] += load_channels(in_stream(s->windows[i], r, c), left);
+    EACH(r, rows) g[r] = g[r] * gate[r] * (z[r] + 1 - z[r] * gate[r]);
+    if (pass == REDUCE) {
+        vec along = load(t->along + c), total = load(t->total + c);
+        EACH(r, rows) along += g[r] * (x[r] - load(t->mean + c)), total += g[r];
+        store(t->along + c, along), store(t->total + c, total);
+        return;
+    }
+    EACH(r, rows) g[r] = g[r] * load(t->scale + c) - (x[r] * load(t->slope + c) + load(t->offset + c));
+    EACH(r, rows) store_channels(s->other.at + r * s->other.stride + c, g[r], left);
+}
+
+// Takes `rows` pixels at a time while it can, and returns how many are left.
+// Callers make `windows` and `residual` constants for the common cases, whose loops then have no branches.
+INLINE int silu_rows(const int pass, const int rows, int windows, bool residual, pass_streams *s, int pixels, int channels, channel_table *t) {
+    for (; pixels >= rows; pixels -= rows) {
+        ptrdiff_t c = 0;
+        do silu_vectors(pass, rows, windows, residual, s, c, channels - c, t);
+        while ((c += LANES) < channels);
+        s->x.at += rows * s->x.stride, s->other.at += rows * s->other.stride;
+        EACH(i, MAX_WINDOWS) if (i < windows) s->windows[i].at += rows * s->windows[i].stride;
+    }
+    return pixels;
+}
+
+// b is the input of APPLY, the result of GRADIENT, and only the extent for REDUCE.
+INLINE void silu_block(const int pass, const norm_args *n, const block *b, double *sums) {
+    const ptrdiff_t pixel = b->pixels.first, pixels = length(b->pixels);
+    channel_table t;
+    for (const segment *s = n->segments; s < n->segments + n->segment_count; s++)
+        for (int c = most(s->first, b->channels.first), end = least(s->end, b->channels.end); c < end; c += PIECE) {
+            const int count = least(PIECE, end - c);
+            const bool residual = pass == APPLY && n->residual.at;
+            const tensor *whole = pass == APPLY ? &n->residual : &n->x;
+            const stream in_b = {in_block(b, pixel, c), b->stride}, in_whole = {whole->at + pixel * whole->stride + c, whole->stride};
+            pass_streams streams = {.x = pass == APPLY ? in_b : in_whole, .other = pass == APPLY ? in_whole : in_b};
+            EACH(i, MAX_WINDOWS) streams.windows[i] = (stream){s->at[i] + pixel * s->stride[i] + c, s->stride[i]};
+            fill_table(pass, n, (span){c, c + count}, &t);
+            int left = s->windows == 1 && !residual ? silu_rows(pass, INTERLEAVED, 1, false, &streams, pixels, count, &t)
+                                                    : silu_rows(pass, INTERLEAVED, s->windows, residual, &streams, pixels, count, &t);
+            silu_rows(pass, 1, s->windows, residual, &streams, left, count, &t);
+            for (int i = 0; pass == REDUCE && i < count; i += 8)
+                EACH(j, 8) sums[c + i + j] += t.along[i + j], sums[n->x.c + c + i + j] += t.total[i + j];
+        }
 }
 
 // Writes the result of Norm or Activate for the values in b.
-OUTLINE void apply_block(const norm_args *n, const block *b) {
-    for (const segment *s = n->segments; s < n->segments + n->segment_count; s++) {
-        span channels = shared_channels(s, b->channels);
-        ptrdiff_t p = b->pixels.first;
-        for (; p + INTERLEAVED <= b->pixels.end; p += INTERLEAVED) apply_pixels(INTERLEAVED, n, s, b, p, channels);
-        for (; p < b->pixels.end; p++) apply_pixels(1, n, s, b, p, channels);
-    }
-}
+OUTLINE void apply_block(const norm_args *n, const block *b) { silu_block(APPLY, n, b, NULL); }
 
-// Both backward passes need x - mean and the gradient of SiLU's argument. The first adds to the float32 sums
-// in b, whose two rows are the gradients of gamma and beta. The second writes the gradient of x to b.
-INLINE void backward_pixels(const int count, const bool reducing, const norm_args *n, const segment *s, const block *b,
-                            ptrdiff_t pixel, span channels, float share) {
-    const ptrdiff_t width = n->x.c;
-    const float *x = n->x.at + pixel * width;
-    for (int c = channels.first; c < channels.end; c += LANES) {
-        int left = channels.end - c;
-        normaliser k = normaliser_of(n, c, left);
-        vec z[INTERLEAVED], gate[INTERLEAVED], g[INTERLEAVED], centred[INTERLEAVED];
-        EACH(i, count) z[i] = (load_channels(x + i * width + c, left) - k.mean) * k.scale + k.shift;
-        exp_negated(count, z, gate);
-        EACH(i, count) gate[i] = 1 / (1 + gate[i]);
-        EACH(i, count) g[i] = load_channels(s->at[0] + (pixel + i) * s->stride[0] + c, left);
-        for (int w = 1; w < s->windows; w++) EACH(i, count) g[i] += load_channels(s->at[w] + (pixel + i) * s->stride[w] + c, left);
-        EACH(i, count) g[i] *= gate[i] + gate[i] * (z[i] - z[i] * gate[i]);
-        EACH(i, count) centred[i] = load_channels(x + i * width + c, left) - k.mean;
-        if (reducing) {
-            vec gamma = g[0] * centred[0], beta = g[0];
-            EACH(i, count - 1) gamma += g[i + 1] * centred[i + 1], beta += g[i + 1];
-            put_channels(b->at + c, gamma * k.inverse_deviation, left, true);
-            put_channels(b->at + width + c, beta, left, true);
-        } else {
-            vec slope = load_channels(n->affine_gradient + c, left) * k.inverse_deviation * share;
-            vec offset = load_channels(n->affine_gradient + width + c, left) * share;
-            EACH(i, count) store_channels(in_block(b, pixel + i, c), (g[i] - offset - centred[i] * slope) * k.scale, left);
-        }
-    }
-}
-
-INLINE void backward_block(const bool reducing, const norm_args *n, const block *b) {
-    const float share = 1.0 / pixels_of(&n->x);
-    for (const segment *s = n->segments; s < n->segments + n->segment_count; s++) {
-        span channels = shared_channels(s, b->channels);
-        ptrdiff_t p = b->pixels.first;
-        for (; p + INTERLEAVED <= b->pixels.end; p += INTERLEAVED) backward_pixels(INTERLEAVED, reducing, n, s, b, p, channels, share);
-        for (; p < b->pixels.end; p++) backward_pixels(1, reducing, n, s, b, p, channels, share);
-    }
-}
-
-OUTLINE void gradient_block(const norm_args *n, const block *b) { backward_block(false, n, b); }
+// Fills b with the gradient of x.
+OUTLINE void gradient_block(const norm_args *n, const block *b) { silu_block(GRADIENT, n, b, NULL); }
 
 INLINE block chunk_of(const norm_args *n, int chunk) {
     return block_of(&n->x, part_of(pixels_of(&n->x), n->chunk_pixels, chunk), (span){0, n->x.c});
@@ -187,20 +213,19 @@ KERNEL(norm_reduce) {
     enum { RUN = 256 }; // pixels summed in float32
     const norm_args *n = args;
     block chunk = chunk_of(n, task);
-    double *sums = sums_of(n, task);
     clear_sums(n, task, chunk.channels);
-    for (ptrdiff_t p = chunk.pixels.first; p < chunk.pixels.end; p += RUN) {
-        zero_floats(scratch, 2 * n->x.c);
-        backward_block(true, n, &(block){scratch, 0, {p, least(p + RUN, chunk.pixels.end)}, chunk.channels});
-        for (int i = 0; i < 2 * n->x.c; i += 8) EACH(j, 8) sums[i + j] += scratch[i + j];
-    }
+    for (ptrdiff_t p = chunk.pixels.first; p < chunk.pixels.end; p += RUN)
+        silu_block(REDUCE, n, &(block){.pixels = {p, least(p + RUN, chunk.pixels.end)}, .channels = chunk.channels}, sums_of(n, task));
 }
 
 KERNEL(norm_affine_gradient) {
     const norm_args *n = args;
     double totals[2][SUM_GROUP];
     span channels = total_sums(n, task, totals);
-    EACH(i, 2) for (int c = 0; c < length(channels); c++) n->affine_gradient[i * n->x.c + channels.first + c] = totals[i][c];
+    for (int c = channels.first; c < channels.end; c++) {
+        n->affine_gradient[c] = totals[0][c - channels.first] * n->saved[n->x.c + c];
+        n->affine_gradient[n->x.c + c] = totals[1][c - channels.first];
+    }
 }
 
 KERNEL(norm_backward) {

@@ -67,9 +67,12 @@ func (p *plan) conv(op device.Conv, partner device.Op) {
 	case device.Activate:
 		args.fused = C.fusion{fuse: C.FUSE_ACTIVATE, norm: activateArgs(partner)}
 	}
-	if op.Weights.Depthwise {
+	switch {
+	case op.Weights.Depthwise:
 		p.depthwiseForward(&args)
-	} else {
+	case suitsWinograd(op.Weights.Filter, op.Y):
+		p.winogradForward(&args)
+	default:
 		p.denseForward(&args)
 	}
 	if norm, ok := partner.(device.Norm); ok {
@@ -118,7 +121,15 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 	if w.Depthwise {
 		chunks, tasks := cutBands(&args)
 		p.needScratch(3 * (op.DY.W + 2) * tileStride(int(args.channel_block)))
-		p.weightGradient(C.KERNEL_depthwise_backward, args, op, chunks, tasks)
+		p.weightGradient(op, chunks, func(partials C.uint64_t) {
+			args.partials = partials
+			emit(p, C.KERNEL_depthwise_backward, tasks, args)
+		})
+		return
+	}
+	if suitsWinograd(w.Filter, op.DY) {
+		p.unfuse(&args.fused)
+		p.winogradBackward(args, op)
 		return
 	}
 
@@ -136,22 +147,24 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 	chunks := parts(op.DY.Pixels(), chunk)
 	args.chunk, args.tile, args.channel_block, args.depth_block = C.int(chunk), tilePixels, C.int(channelBlock), C.int(depthBlock)
 	p.needScratch(tilePixels * (tileStride(channelBlock) + tileStride(depthBlock)))
-	p.weightGradient(C.KERNEL_dense_backward, args, op, chunks, chunks*parts(op.DY.C, channelBlock)*parts(depth, depthBlock))
+	p.weightGradient(op, chunks, func(partials C.uint64_t) {
+		args.partials = partials
+		emit(p, C.KERNEL_dense_backward, chunks*parts(op.DY.C, channelBlock)*parts(depth, depthBlock), args)
+	})
 }
 
-// weightGradient emits a kernel that leaves a share of the gradient for each chunk, and then their sum.
-func (p *plan) weightGradient(kernel int, args C.conv_args, op device.ConvBackward, chunks, tasks int) {
+// weightGradient calls emitShares for a step that leaves each chunk's share of the gradient, and then sums them.
+func (p *plan) weightGradient(op device.ConvBackward, chunks int, emitShares func(partials C.uint64_t)) {
 	if chunks == 1 {
-		args.partials = address(op.DWeights)
-		emit(p, kernel, tasks, args)
+		emitShares(address(op.DWeights))
 		return
 	}
 	count := op.Weights.Count()
-	args.partials = p.shared(4 * chunks * count)
-	emit(p, kernel, tasks, args)
+	partials := p.shared(4 * chunks * count)
+	emitShares(partials)
 	part := evenPart(count, min(4096, max(256, taskFloats/chunks)), C.LINE)
 	emit(p, C.KERNEL_sum_partials, parts(count, part),
-		C.flat_args{to: address(op.DWeights), from: args.partials, count: C.ptrdiff_t(count), chunk: C.int(part), partials: C.int(chunks)})
+		C.flat_args{to: address(op.DWeights), from: partials, count: C.ptrdiff_t(count), chunk: C.int(part), partials: C.int(chunks)})
 }
 
 // dataGradient is the steps for DX alone.

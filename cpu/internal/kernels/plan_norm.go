@@ -72,7 +72,6 @@ func (p *plan) normBackward(op device.NormBackward, partner device.Op) {
 	args := normArgs(op.X, device.Tensor{}, op.Grads)
 	args.affine, args.saved, args.affine_gradient = address(op.Affine), address(op.Saved), address(op.DAffine)
 	p.reserveSums(&args, int(args.chunks))
-	p.needScratch(2 * op.X.C)
 	emitDownward(p, C.KERNEL_norm_reduce, int(args.chunks), args)
 	emit(p, C.KERNEL_norm_affine_gradient, parts(op.X.C, C.SUM_GROUP), args)
 	pending := C.fusion{fuse: C.FUSE_GRADIENT, norm: args}

@@ -1,5 +1,7 @@
-// Threads claim tasks one by one, and whoever finishes a step's last task opens the next step. No thread is
-// ever waited for unless it holds a task, so one that the system has put aside holds up little.
+// A step's tasks are cut into one consecutive share for each thread, so a thread mostly meets the data that it
+// left in its own cache. It claims tasks one by one, from its own share and then from the others. Whoever finishes
+// the last task opens the next step. No thread is waited for unless it holds a task, so one that the system has
+// put aside holds up little.
 #define _GNU_SOURCE
 #include "pool.h"
 
@@ -22,8 +24,11 @@ enum {
     APART = 128,             // bytes between counters that different threads write
 };
 
-struct pool {
+typedef struct {
     _Alignas(APART) atomic_int unclaimed; // may fall below zero
+} share;
+
+struct pool {
     _Alignas(APART) atomic_int unfinished;
     _Alignas(APART) atomic_uint news; // changes when an idle thread should look again
     atomic_int sleepers;
@@ -32,8 +37,9 @@ struct pool {
     int current;
     int64_t *nanoseconds, opened_at;
     atomic_int numbered;
-    int started;
+    int count, started;
     pthread_t *threads;
+    share shares[];
 };
 
 // Denormal numbers, which gradients reach, are a hundred times slower on many processors.
@@ -80,6 +86,8 @@ static void await_news(pool *p, unsigned seen) {
     p->sleepers--;
 }
 
+static int share_start(const pool *p, int tasks, int owner) { return ((int64_t)tasks * owner + p->count - 1) / p->count; }
+
 static void open_step(pool *p, int index) {
     if (p->nanoseconds) {
         int64_t time = now();
@@ -94,21 +102,29 @@ static void open_step(pool *p, int index) {
     int tasks = p->work.steps[index].tasks;
     p->current = index;
     p->unfinished = tasks;
-    p->unclaimed = tasks;
+    for (int i = 0; i < p->count; i++)
+        atomic_store_explicit(&p->shares[i].unclaimed, share_start(p, tasks, i + 1) - share_start(p, tasks, i), memory_order_release);
     if (tasks > 1) announce(p, tasks - 1);
+}
+
+// Runs what is left of one share, and reports whether that ended the step.
+static bool work_through(pool *p, int owner, int thread) {
+    atomic_int *unclaimed = &p->shares[owner].unclaimed;
+    int finished = 0;
+    for (int left; *unclaimed > 0 && (left = (*unclaimed)--) > 0; finished++) {
+        // The claim keeps the step open, so it is safe to read only now.
+        const step *s = &p->work.steps[p->current];
+        int task = s->downward ? share_start(p, s->tasks, owner) + left - 1 : share_start(p, s->tasks, owner + 1) - left;
+        s->run(s->args, task, p->work.scratch + thread * p->work.scratch_stride);
+    }
+    return finished > 0 && (p->unfinished -= finished) == 0;
 }
 
 static void work_until(pool *p, int thread, atomic_bool *stop) {
     for (;;) {
         unsigned seen = p->news;
-        while (p->unclaimed > 0) {
-            int left = p->unclaimed--;
-            if (left <= 0) continue;
-            // The claim keeps the step open, so it is safe to read only now.
-            const step *s = &p->work.steps[p->current];
-            s->run(s->args, s->downward ? left - 1 : s->tasks - left, p->work.scratch + thread * p->work.scratch_stride);
-            if (--p->unfinished == 0) open_step(p, p->current + 1);
-        }
+        for (int i = 0; i < p->count; i++)
+            if (work_through(p, (thread + i) % p->count, thread)) open_step(p, p->current + 1), i = -1;
         if (*stop) return;
         await_news(p, seen);
     }
@@ -123,9 +139,11 @@ static void *worker(void *arg) {
 }
 
 pool *pool_open(int threads) {
-    pool *p = aligned_alloc(APART, sizeof *p);
+    const size_t size = sizeof(pool) + threads * sizeof(share);
+    pool *p = aligned_alloc(APART, size);
     if (!p) return NULL;
-    memset(p, 0, sizeof *p);
+    memset(p, 0, size);
+    p->count = threads;
     p->threads = calloc(threads, sizeof *p->threads);
     int error = p->threads ? 0 : ENOMEM;
 

@@ -7,7 +7,7 @@ typedef struct {
     kernel run;
     PTR(const void) args;
     int tasks;     // at least 1
-    bool downward; // claim the last task first, whose data the step before left in cache
+    bool downward; // take a share's last task first, whose data the step before left in cache
     int op;        // whose time it counts as
 } step;
 

@@ -1,0 +1,272 @@
+// Dense 3x3 convolutions by Winograd's algorithms: transform a batch of tiles, multiply one matrix for each
+// point, and transform back. Weights are transformed on every call, which is cheaper than reading four times as
+// many from memory.
+//
+// The backward pass is the data gradient's own convolution. Its result is linear in the transformed filter, so
+// that filter's gradient is the transformed dy, which is at hand, times the expansion of x.
+#pragma once
+#include "dense.h"
+#include "pack.h"
+#include "winograd_lines.h"
+
+enum { INPUTS, EXPANSION, PRODUCTS }; // the transforms of tiles
+
+// Finds the pixels of a square. Those outside the map are all at `outside`.
+OUTLINE void locate_square(const tensor *t, ptrdiff_t image, int top, int left, int side, float *outside, float **pixels) {
+    for (int row = top; row < top + side; row++) {
+        float *at = pixel_at(t, image, row, left);
+        const unsigned width = row >= 0 && row < t->h ? t->w : 0;
+        for (int column = left; column < left + side; column++, at += t->stride) *pixels++ = (unsigned)column < width ? at : outside;
+    }
+}
+
+// A tile on its way to or from the matrices.
+typedef struct {
+    float *pixels[MAX_POINTS * MAX_POINTS];
+    ptrdiff_t later; // from a pixel to the one to prefetch
+    float *points;
+    ptrdiff_t stride; // between points
+    span channels;
+    bool add;
+} tile_job;
+
+// The stem's channels are no multiple of 8, so their last vector overlaps the one before.
+INLINE int within(int c, int end) { return LANES == 8 ? least(c, end - LANES) : c; }
+
+INLINE void scatter_tile(const int scheme, const int transform, const tile_job *t) {
+    const ptrdiff_t stride = t->stride, later = t->later;
+    const span channels = t->channels;
+    const int side = transform == INPUTS ? line_inputs(scheme) : line_outputs(scheme), count = line_points(scheme);
+    for (int next = channels.first; next < channels.end; next += LANES) {
+        const int c = within(next, channels.end);
+        vec half[MAX_POINTS][MAX_POINTS], in[MAX_POINTS], out[MAX_POINTS];
+        for (int j = 0; j < side; j++) {
+            EACH(i, side) {
+                __builtin_prefetch(t->pixels[i * side + j] + c + later, 0, 2);
+                in[i] = load_channels(t->pixels[i * side + j] + c, channels.end - c);
+            }
+            if (transform == INPUTS) transform_inputs(scheme, in, out);
+            else expand_outputs(scheme, in, out);
+            EACH(i, count) half[i][j] = out[i];
+        }
+        float *to = t->points + c;
+        for (int i = 0; i < count; i++) {
+            if (transform == INPUTS) transform_inputs(scheme, half[i], out);
+            else expand_outputs(scheme, half[i], out);
+            EACH(j, count) {
+                __builtin_prefetch(to + 2 * LINE, 1);
+                store(to, out[j]);
+                to += stride;
+            }
+        }
+    }
+}
+
+INLINE void gather_tile(const int scheme, const tile_job *t) {
+    const ptrdiff_t stride = t->stride, later = t->later;
+    const span channels = t->channels;
+    const int side = line_outputs(scheme), count = line_points(scheme);
+    for (int c = channels.first; c < channels.end; c += LANES) {
+        vec half[MAX_POINTS][MAX_POINTS], in[MAX_POINTS], out[MAX_POINTS];
+        const float *from = t->points + c;
+        for (int i = 0; i < count; i++) {
+            EACH(j, count) {
+                __builtin_prefetch(from + 2 * LINE);
+                in[j] = load_channels(from, channels.end - c);
+                from += stride;
+            }
+            transform_products(scheme, in, out);
+            EACH(j, side) half[j][i] = out[j];
+        }
+        for (int j = 0; j < side; j++) {
+            transform_products(scheme, half[j], out);
+            if (t->add) EACH(i, side) out[i] += load_channels(t->pixels[i * side + j] + c, channels.end - c);
+            EACH(i, side) {
+                __builtin_prefetch(t->pixels[i * side + j] + c + later, 1, 2);
+                store_channels(t->pixels[i * side + j] + c, out[i], channels.end - c);
+            }
+        }
+    }
+}
+
+OUTLINE void transform_tile(int scheme, int transform, const tile_job *t) {
+    if (transform == PRODUCTS) {
+        if (scheme == WINOGRAD_SAME) gather_tile(WINOGRAD_SAME, t);
+        else if (scheme == WINOGRAD_HALVING) gather_tile(WINOGRAD_HALVING, t);
+        else gather_tile(WINOGRAD_DOUBLING, t);
+    } else if (transform == INPUTS) {
+        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, INPUTS, t);
+        else if (scheme == WINOGRAD_HALVING) scatter_tile(WINOGRAD_HALVING, INPUTS, t);
+        else scatter_tile(WINOGRAD_DOUBLING, INPUTS, t);
+    } else {
+        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, EXPANSION, t);
+        else scatter_tile(WINOGRAD_DOUBLING, EXPANSION, t);
+    }
+}
+
+// Transforms some tiles of the batch that starts at `first`. Statistics are added to those of `chunk`.
+OUTLINE void transform_tiles(const winograd_args *a, int transform, int first, span tiles, span channels, int chunk, float *scratch) {
+    tensor map = transform == INPUTS ? a->from : a->to;
+    if (transform == EXPANSION) map.at = a->x;
+    const matrices *m = transform == INPUTS ? &a->inputs : transform == EXPANSION ? &a->expanded : &a->products;
+    const int side = transform == INPUTS ? line_inputs(a->scheme) : line_outputs(a->scheme);
+    const int pitch = transform == INPUTS ? line_start(a->scheme, 1) - line_start(a->scheme, 0) : side;
+    const int margin = transform == INPUTS ? line_start(a->scheme, 0) : 0;
+    tile_job job;
+    job.later = pitch * map.stride * most(1, 64 / map.c), job.stride = m->point, job.channels = channels, job.add = a->add;
+    zero_floats(scratch + channels.first, length(channels));
+    for (int tile = tiles.first; tile < tiles.end;) {
+        const int image = tile / a->across / a->down, top = tile / a->across % a->down * pitch + margin, start = tile % a->across;
+        const int end = least(a->across, start + tiles.end - tile);
+        for (int i = start; i < end; i++, tile++) {
+            locate_square(&map, image, top, i * pitch + margin, side, scratch, job.pixels);
+            job.points = m->at + (tile - first) * m->row;
+            transform_tile(a->scheme, transform, &job);
+        }
+        for (int row = top; transform == PRODUCTS && row < least(top + side, map.h); row++) {
+            const ptrdiff_t origin = ((ptrdiff_t)image * map.h + row) * map.w;
+            const block result = block_of(&map, (span){origin + start * side, origin + least(end * side, map.w)}, channels);
+            finish_block(&a->fused, chunk, &result);
+        }
+    }
+}
+
+// Takes this batch's products out of the matrices, and puts the next batch in. A task is a run of tiles and a
+// block of channels, and consecutive tasks go through all the transforms of one run.
+KERNEL(winograd_transform) {
+    const winograd_args *a = args;
+    const int from_blocks = parts(a->from.c, a->transform_block), to_blocks = parts(a->to.c, a->transform_block);
+    const int per_run = from_blocks + 2 * to_blocks, run = task / per_run, index = task % per_run - from_blocks;
+    const int transform = index < 0 ? INPUTS : index < to_blocks ? EXPANSION : PRODUCTS;
+    const int first = transform == PRODUCTS ? a->first : a->first + a->count;
+    const span tiles = part_of(first + (transform == PRODUCTS ? a->count : a->next_count), a->run, first / a->run + run);
+    if (tiles.first < first || length(tiles) <= 0 || (transform == EXPANSION && !a->x) || (transform == PRODUCTS && !a->to.at)) return;
+    const span channels = transform == INPUTS ? part_of(a->from.c, a->transform_block, index + from_blocks)
+                                              : part_of(a->to.c, a->transform_block, index % to_blocks);
+    if (transform == PRODUCTS) begin_chunk(&a->fused, tiles.first / a->run, channels);
+    transform_tiles(a, transform, first, tiles, channels, tiles.first / a->run, scratch);
+}
+
+// The points along one axis that use a point of the filter.
+INLINE span points_of(int scheme, int filter_point) {
+    return (span){filter_point, filter_point == FILTER_POINTS - 1 ? line_points(scheme) : filter_point + 1};
+}
+
+// Adds the batch to a block of the gradient of one filter matrix. It goes group by group, so the order of the
+// sum does not depend on the size of a batch.
+OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels, bool add) {
+    const span rows = points_of(a->scheme, filter / FILTER_POINTS), columns = points_of(a->scheme, filter % FILTER_POINTS);
+    const matrices *v = &a->inputs, *e = &a->expanded, *out = &a->filter_gradients;
+    for (int group = 0; group * a->group < a->count; group++)
+        for (int i = rows.first; i < rows.end; i++)
+            for (int j = columns.first; j < columns.end; j++, add = true) {
+                const span tiles = part_of(a->count, a->group, group);
+                const int point = i * line_points(a->scheme) + j, fetched = a->chunk || channels.end < a->from.c ? 0 : length(tiles);
+                const float *inputs = v->at + point * v->point + tiles.first * v->row, *expanded = e->at + point * e->point + tiles.first * e->row;
+                multiply(&(product){.rows = length(channels), .columns = a->to.c, .depth = length(tiles),
+                                    .a = inputs + channels.first, .a_row = 1, .a_step = v->row,
+                                    .b = expanded, .b_step = e->row, .b_panel = PANEL,
+                                    .c = out->at + filter * out->point + channels.first * out->row, .c_row = out->row, .add = add,
+                                    .upcoming = {inputs + v->point, expanded + e->point}, .upcoming_floats = {fetched * v->row, fetched * e->row}});
+            }
+}
+
+OUTLINE void multiply_point(const winograd_args *a, int point, span tiles, span channels) {
+    const int side = line_points(a->scheme), last = FILTER_POINTS - 1;
+    const int filter = least(point / side, last) * FILTER_POINTS + least(point % side, last);
+    const matrices *v = &a->inputs, *m = &a->products, *u = &a->filters;
+    const float *inputs = v->at + point * v->point + tiles.first * v->row;
+    multiply(&(product){.rows = length(tiles), .columns = length(channels), .depth = a->from.c, .a = inputs, .a_row = v->row, .a_step = 1,
+                        .b = u->at + filter * u->point + channels.first * a->from.c, .b_step = PANEL, .b_panel = a->from.c * PANEL,
+                        .c = m->at + point * m->point + tiles.first * m->row + channels.first, .c_row = m->row,
+                        .upcoming = {inputs + v->point}, .upcoming_floats = {a->chunk || channels.end < a->to.c ? 0 : length(tiles) * v->row}});
+}
+
+// The weight gradient's tasks come last, as the second share of two threads. The filter matrix with the most
+// points is the first of them.
+KERNEL(winograd_multiply) {
+    const winograd_args *a = args;
+    const int points = line_points(a->scheme) * line_points(a->scheme), blocks = parts(a->to.c, a->product_block);
+    const int data_tasks = a->to.at ? parts(a->count, a->group) * points * blocks : 0;
+    if (task < data_tasks) {
+        multiply_point(a, task / blocks % points, part_of(a->count, a->group, task / blocks / points), part_of(a->to.c, a->product_block, task % blocks));
+        return;
+    }
+    const int gradient_blocks = parts(a->from.c, a->product_block), index = task - data_tasks;
+    const int filter = (index / gradient_blocks + WINOGRAD_FILTERS - 1) % WINOGRAD_FILTERS;
+    multiply_gradient(a, filter, part_of(a->from.c, a->product_block, index % gradient_blocks), a->first > 0);
+}
+
+// Between the nine taps and the 36 points of `count` consecutive weights.
+INLINE void transform_filters(const bool strided, const bool transposed, float *const taps[9], float *points, ptrdiff_t stride, int count) {
+    for (int next = 0; next < count; next += LANES) {
+        const int e = within(next, count);
+        vec half[FILTER_POINTS][FILTER_POINTS], in[FILTER_POINTS], out[FILTER_POINTS];
+        const int inputs = transposed ? FILTER_POINTS : 3, outputs = transposed ? 3 : FILTER_POINTS;
+        for (int i = 0; i < inputs; i++) {
+            EACH(j, inputs) {
+                const float *from = (transposed ? points + (i * inputs + j) * stride : taps[i * inputs + j]) + e;
+                __builtin_prefetch(from + 4 * LINE);
+                in[j] = load_channels(from, count - e);
+            }
+            transform_filter(strided, transposed, in, out);
+            EACH(j, outputs) half[j][i] = out[j];
+        }
+        for (int j = 0; j < outputs; j++) {
+            transform_filter(strided, transposed, half[j], out);
+            EACH(i, outputs) {
+                float *to = (transposed ? taps[i * outputs + j] : points + (i * outputs + j) * stride) + e;
+                __builtin_prefetch(to + 4 * LINE, 1);
+                store_channels(to, out[i], count - e);
+            }
+        }
+    }
+}
+
+// A task is a panel.
+KERNEL(winograd_weights) {
+    const winograd_args *a = args;
+    const ptrdiff_t count = a->from.c * PANEL;
+    float *taps[9], *points = a->filters.at + task * count;
+    for (int slot = 0; slot < 9; slot++)
+        taps[a->scheme == WINOGRAD_DOUBLING ? 8 - STRIDED_TAPS[slot] : slot] = (float *)a->weights + (task * 9 + slot) * count;
+    if (a->scheme == WINOGRAD_SAME) transform_filters(false, false, taps, points, a->filters.point, count);
+    else transform_filters(true, false, taps, points, a->filters.point, count);
+}
+
+// A task is eight of the filter's output channels. The data gradient's filter is the real one turned round.
+KERNEL(winograd_weight_gradient) {
+    const winograd_args *a = args;
+    const matrices *g = &a->filter_gradients;
+    for (ptrdiff_t out = 8 * task; out < 8 * task + 8; out++) {
+        float *taps[9];
+        EACH(t, 9) taps[t] = a->weight_gradient + (out * 9 + 8 - t) * a->to.c;
+        if (a->scheme == WINOGRAD_SAME) transform_filters(false, true, taps, g->at + out * g->row, g->point, a->to.c);
+        else transform_filters(true, true, taps, g->at + out * g->row, g->point, a->to.c);
+    }
+}
+
+// A narrow convolution's matrices fit the second-level cache, so one task takes a chunk of tiles all the way,
+// group by group, with matrices in its own scratch. Their addresses are offsets in it.
+KERNEL(winograd_chunk) {
+    winograd_args a = *(const winograd_args *)args;
+    matrices *own[] = {&a.inputs, &a.products, &a.expanded, &a.filter_gradients};
+    EACH(i, 4) own[i]->at = (float *)((char *)scratch + (uintptr_t)own[i]->at);
+    const span chunk = part_of(a.from.n * a.down * a.across, a.chunk, task), ins = {0, a.from.c}, outs = {0, a.to.c};
+    begin_chunk(&a.fused, task, outs);
+    for (a.first = chunk.first; a.first < chunk.end; a.first += a.group) {
+        a.count = least(a.group, chunk.end - a.first);
+        const span tiles = {a.first, a.first + a.count};
+        transform_tiles(&a, INPUTS, a.first, tiles, ins, task, scratch);
+        if (a.x) {
+            transform_tiles(&a, EXPANSION, a.first, tiles, outs, task, scratch);
+            for (int filter = 0; filter < WINOGRAD_FILTERS; filter++) multiply_gradient(&a, filter, ins, a.first > chunk.first);
+        }
+        if (!a.to.at) continue;
+        for (int point = 0; point < line_points(a.scheme) * line_points(a.scheme); point++) multiply_point(&a, point, (span){0, a.count}, outs);
+        transform_tiles(&a, PRODUCTS, a.first, tiles, outs, task, scratch);
+    }
+    if (!a.x) return;
+    a.weight_gradient += (ptrdiff_t)task * 9 * a.from.c * a.to.c;
+    for (int part = 0; part < a.from.c / 8; part++) winograd_weight_gradient(&a, part, scratch);
+}
