@@ -52,14 +52,18 @@ func largeCases() []optable.Case {
 		optable.Dense(1, 1, 16, 24, size(2, 33, 35)),
 		optable.Dense(1, 1, 312, 264, size(1, 9, 12)),
 		optable.Dense(1, 1, 40, 272, size(1, 10, 11)),
-		optable.Dense(3, 1, 12, 8, size(2, 30, 31)),
+		optable.Dense(3, 1, 8, 8, size(2, 30, 31)),
 		optable.Dense(3, 1, 136, 128, size(1, 7, 9)),
-		optable.Dense(3, 1, 32, 32, size(2, 18, 21)),
-		optable.Dense(3, 2, 72, 40, size(2, 18, 22)),
+		optable.Dense(3, 1, 12, 8, size(2, 30, 35)), // this and the next four take Winograd's way
+		optable.Dense(3, 1, 16, 24, size(3, 21, 30)),
+		optable.Dense(3, 1, 16, 264, size(5, 17, 17)),
+		optable.Dense(3, 2, 24, 8, size(3, 42, 58)),
+		optable.Dense(3, 2, 24, 176, size(5, 34, 34)),
+		optable.Dense(3, 2, 72, 40, size(2, 10, 22)),
 		optable.Depthwise(1, 72, size(1, 28, 30)),
 		optable.Depthwise(2, 24, size(2, 30, 56)),
 	} {
-		cases = append(cases, l.Cases()[2:]...)
+		cases = append(cases, l.Cases()[3:]...)
 	}
 	return cases
 }
@@ -85,15 +89,44 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 	one, many := open(t, 1), open(t, 7)
 	sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
 	for _, c := range largeCases() {
-		want, err := optable.Results(one, c)
-		got, otherErr := optable.Results(many, c)
-		if err != nil || otherErr != nil || len(want) == 0 {
-			t.Fatal(c, err, otherErr)
-		}
+		got, want := results(t, many, c), results(t, one, c)
 		for name := range want {
 			if !slices.EqualFunc(got[name], want[name], sameBits) {
 				t.Errorf("%v: %s differs between 1 and 7 threads", c, name)
 			}
 		}
 	}
+}
+
+// Winograd's transforms round more than a plain sum does, and the golden models are too narrow to show it.
+func TestWideFiltersAreAccurate(t *testing.T) {
+	const limit = 4e-6 // of the error's norm over the result's
+	for _, l := range []optable.Layer{
+		optable.Dense(3, 1, 256, 256, optable.Size{N: 1, H: 10, W: 10}),
+		optable.Dense(3, 2, 128, 128, optable.Size{N: 1, H: 40, W: 40}),
+	} {
+		for _, c := range l.Cases()[:2] {
+			got, want := results(t, open(t, 2), c), results(t, reference.New(device.F32, 4), c)
+			for name := range want {
+				var miss, size float64
+				for i, v := range want[name] {
+					miss, size = miss+(got[name][i]-v)*(got[name][i]-v), size+v*v
+				}
+				relative := math.Sqrt(miss / size)
+				t.Logf("%v: %s is off by %.2g", c, name, relative)
+				if !(relative < limit) {
+					t.Errorf("the limit is %g", limit)
+				}
+			}
+		}
+	}
+}
+
+func results(t *testing.T, d device.Device, c optable.Case) map[string][]float64 {
+	t.Helper()
+	values, err := optable.Results(d, c)
+	if err != nil || len(values) == 0 {
+		t.Fatalf("%v: %d outputs, error %v", c, len(values), err)
+	}
+	return values
 }

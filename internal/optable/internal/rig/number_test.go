@@ -1,0 +1,39 @@
+package rig
+
+import (
+	"encoding/binary"
+	"math"
+	"testing"
+
+	"goyolox/internal/device"
+)
+
+func TestShortFloatsRoundToNearestEven(t *testing.T) {
+	for _, test := range []struct {
+		kind  device.Type
+		value float64
+		bits  uint16
+	}{
+		{device.F16, 1, 0x3c00}, {device.F16, -2, 0xc000}, {device.F16, 0, 0}, {device.F16, 65504, 0x7bff}, {device.F16, 65520, 0x7c00},
+		{device.F16, 0x1p-24, 1}, {device.F16, 0x1p-25, 0}, {device.F16, 1 + 0x1p-11, 0x3c00}, {device.F16, 1 + 0x3p-11, 0x3c02},
+		{device.F16, math.Inf(-1), 0xfc00}, {device.F16, 1e30, 0x7c00},
+		{device.BF16, 1, 0x3f80}, {device.BF16, math.Pi, 0x4049}, {device.BF16, 2 - 0x1p-9, 0x4000}, {device.BF16, math.Inf(1), 0x7f80},
+	} {
+		var bytes [2]byte
+		Put(bytes[:], test.kind, test.value)
+		if got := binary.LittleEndian.Uint16(bytes[:]); got != test.bits {
+			t.Errorf("%g in %v is %#04x, want %#04x", test.value, test.kind, got, test.bits)
+		}
+	}
+}
+
+func TestEveryShortFloatSurvivesARoundTrip(t *testing.T) {
+	for _, fraction := range []int{7, 10} {
+		for bits := range 1 << 16 {
+			v := decodeShort(uint16(bits), fraction)
+			if back := encodeShort(v, fraction); back != uint16(bits) && !(math.IsNaN(v) && math.IsNaN(decodeShort(back, fraction))) {
+				t.Fatalf("%#04x is %g, which is written as %#04x", bits, v, back)
+			}
+		}
+	}
+}
