@@ -2,11 +2,13 @@ package allreduce_test
 
 import (
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
 	"goyolox/allreduce"
 	"goyolox/internal/ranktest"
+	"goyolox/internal/stop"
 	"goyolox/internal/usage"
 )
 
@@ -32,6 +34,20 @@ func TestAbortReachesEveryRank(t *testing.T) {
 		}
 		if !errors.Is(groups[3].Err(), cause) {
 			t.Errorf("the rank at fault has %v", groups[3].Err())
+		}
+	}
+}
+
+func TestStopRequestStaysOne(t *testing.T) {
+	want := stop.Request{Signal: syscall.SIGUSR1}
+	for rank, err := range ranktest.Run(t, 3, func(g allreduce.Group) error {
+		if g.Rank() == 1 {
+			return want
+		}
+		return g.Barrier()
+	}) {
+		if got, _ := stop.As(err); got != want || err.Error() != want.Error() {
+			t.Errorf("rank %d got %v", rank, err)
 		}
 	}
 }

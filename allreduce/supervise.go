@@ -13,7 +13,7 @@ import (
 // Supervise runs this program again with args, once for each of the p.Spawn ranks, and waits for them all.
 // Locate gives each its own place. Rank 0's standard output goes to stdout, and that of the others nowhere.
 //
-// SIGINT, SIGTERM, SIGHUP and SIGUSR1 are passed on, so a rank may get one twice. The ranks die with this process,
+// SIGINT, SIGTERM, SIGHUP and SIGUSR1 are passed on, and repeated until the ranks have ended. The ranks die with this process,
 // however it ends. status is the exit status for this process: that of the first real failure, which err
 // then describes, or 128 + the signal after a stop request.
 func Supervise(p Placement, args []string, stdout io.Writer) (status int, err error) {

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,12 +12,13 @@ import (
 
 	"goyolox/allreduce"
 	"goyolox/internal/ranktest"
+	"goyolox/internal/stop"
 	"goyolox/internal/usage"
 )
 
 var (
 	toyRanks   = flag.Int("toy-ranks", 0, "run as a toy job with this many ranks, and not as tests")
-	toyFault   = flag.String("toy-fault", "", "what the toy job's last rank does: finish, fail-early, fail or crash")
+	toyFault   = flag.String("toy-fault", "", "what the toy job does: finish or start-slowly, or on its last rank fail-early, fail or crash")
 	toyTimeout = flag.Duration("toy-timeout", 0, "the toy job's timeout")
 )
 
@@ -39,10 +39,16 @@ func toyJob() (status int, err error) {
 	if err == nil && p.Spawn > 0 {
 		return allreduce.Supervise(p, os.Args[1:], os.Stdout)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
+	if *toyFault == "start-slowly" {
+		fmt.Fprintln(os.Stderr, "starting")
+		time.Sleep(300 * time.Millisecond)
+	}
+	ctx := stop.OnSignal(context.Background())
 	if err == nil {
 		status, err = toyRank(ctx, p)
+	}
+	if request, ok := stop.As(err); ok {
+		return request.Status(), nil
 	}
 	switch {
 	case usage.Is(err):
@@ -143,6 +149,14 @@ func TestSupervisedRanksEndTogether(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEarlyStopRequestIsNotLost(t *testing.T) {
+	t.Parallel()
+	p := startToy(t, "-toy-fault=start-slowly")
+	p.Until(func() bool { return strings.Count(p.Stderr.String(), "starting") == 3 })
+	ranktest.Signal(t, p.Pid(), syscall.SIGUSR1)
+	p.Exits(138)
 }
 
 func TestSuspendedJobGoesOn(t *testing.T) {

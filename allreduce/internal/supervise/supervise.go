@@ -23,9 +23,10 @@ const (
 type supervisor struct {
 	children []*child
 	failed   []*child       // in the order of their ends
+	stopped  []int          // the ranks that ended on a stop request
 	stop     syscall.Signal // the first stop request
 
-	term, kill <-chan time.Time
+	term, kill, repeat <-chan time.Time
 }
 
 // Run returns when every rank has ended.
@@ -58,11 +59,13 @@ func Run(args []string, ranks []Rank) (status int, err error) {
 		select {
 		case request := <-requests:
 			sig, _ := request.(syscall.Signal)
-			s.stop = cmp.Or(s.stop, sig)
-			s.signalAll(sig)
+			s.requestStop(sig)
+		case <-s.repeat:
+			s.requestStop(s.stop)
 		case <-exits:
 			s.reap()
 		case <-s.term:
+			s.term = nil
 			s.signalAll(syscall.SIGTERM)
 		case <-s.kill:
 			s.signalAll(syscall.SIGKILL)
@@ -72,6 +75,12 @@ func Run(args []string, ranks []Rank) (status int, err error) {
 		return 1, err
 	}
 	return s.outcome()
+}
+
+// requestStop keeps asking, since a Go program drops a SIGUSR1 that comes before it listens.
+func (s *supervisor) requestStop(sig syscall.Signal) {
+	s.stop, s.repeat = cmp.Or(s.stop, sig), time.After(500*time.Millisecond)
+	s.signalAll(sig)
 }
 
 func (s *supervisor) signalAll(sig syscall.Signal) {
@@ -111,9 +120,9 @@ func (s *supervisor) react(c *child) {
 	switch {
 	case c.exitStatus() == 0 || c.killed:
 	case slices.Contains(stop.Signals(), os.Signal(sig)):
-		if s.stop == 0 && len(s.failed) == 0 {
-			s.stop = sig
-			s.signalAll(sig)
+		if len(s.failed) == 0 || s.term != nil { // else it only obeys our own SIGTERM
+			s.stopped = append(s.stopped, c.rank)
+			s.requestStop(sig)
 		}
 	default:
 		s.failed = append(s.failed, c)
@@ -134,10 +143,13 @@ func (s *supervisor) outcome() (status int, err error) {
 			return c.outcome()
 		}
 	}
-	switch {
-	case len(s.failed) > 0:
-		return s.failed[0].outcome()
-	case s.stop != 0:
+	for _, c := range s.failed {
+		// A rank that is stopped in the middle of the join cannot tell the others why it has gone.
+		if !slices.Contains(s.stopped, c.report.Rank) {
+			return c.outcome()
+		}
+	}
+	if s.stop != 0 {
 		return 128 + int(s.stop), nil
 	}
 	return 0, nil

@@ -33,8 +33,10 @@ func Failf(rank int, format string, args ...any) *Failure {
 // FailureOf puts a rank's own error into the form that travels, keeping its kind.
 func FailureOf(rank int, err error) *Failure {
 	f := Failf(rank, "%v", err)
-	request, _ := stop.As(err)
-	f.Usage, f.Signal = usage.Is(err), request.Signal
+	f.Usage = usage.Is(err)
+	if request, ok := stop.As(err); ok {
+		f.Message, f.Signal = request.Error(), request.Signal
+	}
 	return f
 }
 
