@@ -3,161 +3,245 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"goyolox/allreduce"
+	"goyolox/augment"
+	"goyolox/cli/internal/bench"
 	"goyolox/engine"
-	"goyolox/internal/order"
-	"goyolox/internal/sample"
-	"goyolox/internal/shapes"
-	"goyolox/internal/step"
+	"goyolox/internal/device"
+	"goyolox/internal/usage"
 )
 
-const benchWarmup = 3 // steps
+const mostBenchSteps = 1e6
 
-type benchRow struct {
-	Case              string  `json:"case"`
-	Status            string  `json:"status"`
-	Model             string  `json:"model"`
-	Device            string  `json:"device"`
-	Precision         string  `json:"precision"`
-	Ranks             int     `json:"ranks"`
-	Batch             int     `json:"batch"`
-	Size              [2]int  `json:"size"`
-	Source            string  `json:"source"`
-	ImagesPerS        float64 `json:"images_per_s"`
-	ComputeImagesPerS float64 `json:"compute_images_per_s"`
-	DataTime          float64 `json:"data_time"`
-	PeakMemoryMB      float64 `json:"peak_memory_mb"`
+// benchKind is a subcommand of bench.
+type benchKind struct {
+	name, short string
+	shown       []string // the flags in its help, besides those of all kinds
+	run         func(*benchJob, context.Context) ([]bench.Row, error)
+}
+
+func benchKinds() []benchKind {
+	images := []string{"data", "images", "size", "batch", "workers"}
+	network := slices.Concat(images, []string{"weights", "device", "precision", "threads", "profile"})
+	return []benchKind{
+		{bench.KindTrain, "Time training steps, with the loader and without",
+			slices.Concat(network, []string{"accumulate", "cache", "augment", "multiscale", "freeze", "epochs", "tune"}), (*benchJob).timeTraining},
+		{bench.KindInfer, "Time detection, from an image's file to its boxes", slices.Concat(network, []string{"conf", "nms"}), (*benchJob).timeInference},
+		{bench.KindLoader, "Time reading, decoding and augmentation alone", slices.Concat(images, []string{"cache", "augment"}), (*benchJob).timeLoader},
+		{bench.KindAllReduce, "Time the sum of gradients over ranks", []string{"device", "bytes"}, (*benchJob).timeAllReduce},
+	}
+}
+
+// benchFlags are those of every kind, so that one plan can set them for all.
+type benchFlags struct {
+	trainFlags
+	bench.Options
+	bytes []int
+}
+
+func (f *benchFlags) add(flags *pflag.FlagSet) {
+	f.synthetic = true
+	flags.IntVar(&f.Steps, "steps", 0, "steps to time, after the warm-up (default: enough for the device)")
+	flags.BoolVar(&f.Profile, "profile", false, "also give the time, FLOPs and bytes of each op and layer")
+	flags.IntSliceVar(&f.bytes, "bytes", nil, "sizes of the buffer to sum (default: the model's gradients)")
+	f.trainFlags.add(flags)
+	flags.Lookup("data").Usage += " (default: generated images of 80 classes)"
+}
+
+func (f *benchFlags) validate() error {
+	var bounds []bound
+	if f.set.Changed("steps") {
+		bounds = append(bounds, bound{"steps", float64(f.Steps), 1, mostBenchSteps})
+	}
+	for _, bytes := range f.bytes {
+		bounds = append(bounds, bound{"bytes", float64(bytes), float64(device.F32.Bytes()), unbounded})
+	}
+	return checkBounds(bounds...)
 }
 
 func (a *app) benchCommand() *cobra.Command {
-	bench := &cobra.Command{Use: "bench", Short: "Measure speed through the real code paths"}
-	f := &trainFlags{synthetic: true}
-	var steps int
-	var profile bool
-	train := &cobra.Command{
-		Use: "train", Short: "Time training steps",
-		RunE: action(func(ctx context.Context, overrides []string) error {
-			if err := cmp.Or(f.gather(overrides), checkBounds(bound{"steps", float64(steps), 1, 1e6})); err != nil {
-				return err
-			}
-			return a.withRanks(ctx, &f.hardwareFlags, func(ctx context.Context, group allreduce.Group) error {
-				return a.benchTrain(ctx, &job{app: a, flags: f, group: group}, steps, profile)
-			})
-		}),
+	cmd := a.planCommand()
+	for _, kind := range benchKinds() {
+		f := &benchFlags{}
+		sub := &cobra.Command{
+			Use: kind.name + " [flags]", Short: kind.short,
+			Long: kind.short + ".\n\nIt takes all the flags of train, and writes no run folder.",
+			RunE: action(func(ctx context.Context, overrides []string) error {
+				if err := cmp.Or(f.gather(overrides), f.validate()); err != nil {
+					return err
+				}
+				if f.Profile && !slices.Contains(kind.shown, "profile") {
+					return usage.Errorf("--profile times a network's ops, so it is for bench train and bench infer")
+				}
+				return a.withRanks(ctx, &f.hardwareFlags, func(ctx context.Context, group allreduce.Group) error {
+					return a.bench(ctx, kind, f, group)
+				})
+			}),
+		}
+		f.add(sub.Flags())
+		f.hideAllBut(append([]string{"steps", "model", "devices"}, kind.shown...)...)
+		cmd.AddCommand(sub)
 	}
-	f.add(train.Flags())
-	train.Flags().IntVar(&steps, "steps", 10, "steps to time, after the warm-up")
-	train.Flags().BoolVar(&profile, "profile", false, "also time each op")
-	bench.AddCommand(train)
-	return bench
+	return cmd
 }
 
-func (a *app) benchTrain(ctx context.Context, j *job, steps int, profile bool) error {
+// benchJob is a case as it is put together.
+type benchJob struct {
+	job
+	*benchFlags
+	source string
+}
+
+func (a *app) bench(ctx context.Context, kind benchKind, f *benchFlags, group allreduce.Group) error {
+	j := &benchJob{job: job{app: a, flags: &f.trainFlags, group: group}, benchFlags: f}
 	defer j.close()
-	f, source := j.flags, "files"
 	if err := j.chooseModel(ctx); err != nil {
 		return err
 	}
-	if f.val = "none"; f.data == "" {
-		j.train, j.classes, source = newGenerated(), make([]string, generatedClasses), "generated"
-	} else if err := j.openTrainingData(ctx); err != nil {
+	facts := f.values("steps", "bytes")
+	facts["bench"] = kind.name
+	if err := allreduce.Agree(group, facts); err != nil {
 		return err
 	}
+	rows, err := kind.run(j, ctx)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	var text []string
+	for i := range rows {
+		rows[i].Model, rows[i].Source = j.shape.Name(), cmp.Or(rows[i].Source, j.source)
+		text = append(text, rows[i].Text())
+	}
+	return a.print(bench.Results{Results: rows}, strings.Join(text, "\n"))
+}
+
+// openImages opens the training split of --data, or generates images.
+func (j *benchJob) openImages(ctx context.Context) error {
+	const generatedImages = 16
+	f := j.flags
+	if f.val = "none"; f.data == "" {
+		j.train, j.classes, j.source = bench.Generated(generatedImages), make([]string, bench.GeneratedClasses), bench.SourceGenerated
+		return nil
+	}
+	dataset, err := j.openData(ctx, &f.dataFlags)
+	if err != nil {
+		return err
+	}
+	j.noteSlowDecoder()
+	j.classes, j.source = dataset.Classes(), bench.SourceKind(f.data, dataset.Format() == "webdataset", f.cache == "ram")
+	j.train, _, _, err = dataset.ForTraining(ctx)
+	return err
+}
+
+func (j *benchJob) timeTraining(ctx context.Context) ([]bench.Row, error) {
+	f := j.flags
+	if err := j.openImages(ctx); err != nil {
+		return nil, err
+	}
+	// The timed steps keep to one size unless asked, but a full run does not.
+	fullRange := f.multiscale
 	if !f.set.Changed("multiscale") {
-		_ = f.set.Set("multiscale", "0")
+		fullRange = recipeOf(j.shape).multiscale(f.inputSize(j.start, j.shape))
+		if err := f.set.Set("multiscale", "0"); err != nil {
+			return nil, err
+		}
 	}
 	c, err := j.configure()
 	if err != nil {
+		return nil, err
+	}
+	full := bench.FullRun{Images: j.train.Len()}
+	if f.data == "" {
+		full.Images = bench.COCOImages
+	}
+	full.Schedule = f.schedule(full.Images)
+	full.Schedule.Smaller, full.Schedule.Greater = fullRange.smaller, fullRange.greater
+	row, err := bench.Train(ctx, c, full, j.Options)
+	return []bench.Row{row}, err
+}
+
+// openForRank readies a case that runs no training steps. Without -b, each rank takes a batch of its own choice.
+func (j *benchJob) openForRank(ctx context.Context, ownBatch func() int) (err error) {
+	f := j.flags
+	if err := j.openImages(ctx); err != nil {
 		return err
 	}
-	var total, compute, data []time.Duration
-	c.Schedule.StepsPerEpoch = max(c.Schedule.StepsPerEpoch, benchWarmup+steps)
-	c.MaxSteps, c.Profile = benchWarmup+steps, profile
-	c.OnStep = func(s engine.Step) error {
-		if s.Number > benchWarmup {
-			total, compute, data = append(total, s.Time), append(compute, s.Time-s.DataWait), append(data, s.DataWait)
-		}
-		return nil
-	}
-	result, err := engine.Train(ctx, c)
-	if err != nil {
+	if err := f.resolve(j.shape, j.start); err != nil {
 		return err
 	}
-	_, peak, err := c.Device.Memory()
-	if err != nil {
+	if j.hardware, err = j.openHardware(&f.hardwareFlags, j.group); err != nil {
 		return err
 	}
-	traits := c.Device.Traits()
-	row := benchRow{
-		Case: "train", Status: "ok", Model: f.model, Device: traits.Kind, Precision: traits.Activations.String(),
-		Ranks: j.group.Size(), Batch: c.Batch, Size: [2]int{f.size.Height, f.size.Width}, Source: source,
-		ImagesPerS: float64(c.Batch) / median(total), ComputeImagesPerS: float64(c.Batch) / median(compute),
-		DataTime: median(data), PeakMemoryMB: math.Round(float64(peak) / (1 << 20)),
+	if f.accumulate = 1; f.batch == 0 || !f.set.Changed("batch") {
+		f.batch = batchValue(ownBatch() * j.group.Size())
 	}
-	return a.print(map[string]any{"results": []benchRow{row}}, profileText(result.Profile)+
-		fmt.Sprintf("%.2f img/s (%.2f in compute alone), peak memory %.0f MB\n", row.ImagesPerS, row.ComputeImagesPerS, row.PeakMemoryMB))
+	return f.resolveBatch(j.group.Size())
 }
 
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return (times[len(times)/2] + times[(len(times)-1)/2]).Seconds() / 2
+func (j *benchJob) timeInference(ctx context.Context) ([]bench.Row, error) {
+	f := j.flags
+	f.cache = "off" // as in eval
+	detect := func(batch int) engine.DetectConfig {
+		return j.detectConfig(&f.detectFlags, j.hardware, f.size.Size, batch, unbounded)
+	}
+	if err := j.openForRank(ctx, func() int { return detect(0).Batch }); err != nil {
+		return nil, err
+	}
+	if j.start == nil {
+		j.shape.Classes = len(j.classes)
+		j.infof("Untrained weights find nothing, so NMS has no work. Give trained ones with -c to include it.")
+	}
+	row, err := bench.Infer(ctx, bench.Inference{
+		Device: j.hardware.device, Group: j.group, Model: j.shape, Weights: j.start, Source: j.train,
+		Detect: detect(int(f.batch) / j.group.Size()),
+	}, j.Options)
+	return []bench.Row{row}, err
 }
 
-func profileText(profile []step.OpTime) string {
-	var text strings.Builder
-	for _, op := range profile {
-		if op.Time > 0 {
-			fmt.Fprintf(&text, "%9.3f ms  %-24T %s\n", 1000*op.Time.Seconds(), op.Op, op.Layer)
+func (j *benchJob) timeLoader(ctx context.Context) ([]bench.Row, error) {
+	const defaultLanes = 64
+	f := j.flags
+	f.device, f.precision = "cpu", "auto" // only its memory is used
+	if err := j.openForRank(ctx, func() int { return defaultLanes }); err != nil {
+		return nil, err
+	}
+	if f.data == "" {
+		j.infof("Generated images are in memory already, so this times augmentation alone. Give --data to include reading and decoding.")
+	}
+	row, err := bench.Loader(ctx, j.hardware.device, j.group, augment.Config{
+		Source: j.train, Recipe: f.recipe, Size: f.size.Size, Seed: f.seed, Batch: int(f.batch), Workers: j.hardware.plan.Workers, Log: j.log,
+	}, f.cache == "ram", j.Options)
+	return []bench.Row{row}, err
+}
+
+func (j *benchJob) timeAllReduce(ctx context.Context) (rows []bench.Row, err error) {
+	float := device.F32.Bytes()
+	if j.bytes == nil {
+		j.shape.Classes = cmp.Or(j.shape.Classes, bench.GeneratedClasses)
+		model, err := j.shape.Build(j.freeze == "backbone")
+		if err != nil {
+			return nil, err
 		}
+		j.bytes = []int{model.Layout.Changing() * float}
 	}
-	return text.String()
-}
-
-const generatedClasses = 80
-
-// generated is a few pictures in memory, with about as many boxes as COCO's.
-type generated []sample.Sample
-
-func newGenerated() generated {
-	const images, width, height, boxes = 16, 640, 480, 7
-	random := rand.New(rand.NewPCG(0, 0))
-	g := make(generated, images)
-	for i := range g {
-		picture, objects := shapes.Picture(random, width, height, boxes)
-		g[i] = sample.Sample{Image: sample.Image{Pix: picture.Pix, Width: width, Height: height}, FullWidth: width, FullHeight: height}
-		for _, o := range objects {
-			b := o.Bounds
-			g[i].Boxes = append(g[i].Boxes, sample.Box{
-				X0: float32(b.Min.X), Y0: float32(b.Min.Y), X1: float32(b.Max.X), Y1: float32(b.Max.Y), Class: random.Int32N(generatedClasses),
-			})
+	if j.hardware, err = j.openHardware(&j.hardwareFlags, j.group); err != nil {
+		return nil, err
+	}
+	if err := j.prepareGPU(&j.hardwareFlags, j.hardware, j.group); err != nil {
+		return nil, err
+	}
+	for _, bytes := range j.bytes {
+		row, err := bench.AllReduce(ctx, j.hardware.device, j.hardware.reducer, j.group, bytes/float, j.Options)
+		if err != nil {
+			return nil, err
 		}
+		rows = append(rows, row)
 	}
-	return g
-}
-
-func (g generated) Len() int            { return len(g) }
-func (g generated) Name(i int) string   { return fmt.Sprint("generated image ", i) }
-func (g generated) Fingerprint() string { return "generated" }
-
-func (g generated) MaxBoxes() int {
-	return len(slices.MaxFunc(g, func(a, b sample.Sample) int { return len(a.Boxes) - len(b.Boxes) }).Boxes)
-}
-
-func (g generated) Order(seed uint64, lanes int) sample.Order { return order.New(seed, len(g), lanes) }
-
-func (g generated) Load(_ context.Context, i int, _ sample.Size) (sample.Sample, error) {
-	return g[i], nil
-}
-
-func (g generated) Truth(context.Context) (*sample.Truth, error) {
-	return nil, fmt.Errorf("generated images are not scored")
+	return rows, nil
 }

@@ -42,8 +42,7 @@ type Config struct {
 	Detect    DetectConfig // its Size and Workers are the run's
 	EvalEvery int          // epochs
 	SaveEvery time.Duration
-	MaxSteps  int  // stop after this step, without an evaluation; 0 is no limit
-	Profile   bool // end by timing each op
+	MaxSteps  int // stop after this step, without an evaluation; 0 is no limit
 
 	// Settings and Datasets are stored in checkpoints as they are.
 	Settings, Datasets map[string]string
@@ -53,6 +52,8 @@ type Config struct {
 	OnStep       func(Step) error
 	OnEvaluation func(checkpoint.Score, *Evaluation) error
 	Save         func(c *checkpoint.Checkpoint, best bool) error
+	// OnEnd lends a benchmark the idle runner and one more step's input, once the run is over and its loader has stopped.
+	OnEnd func(*step.Runner, step.Input) error
 
 	Log *slog.Logger
 }
@@ -65,6 +66,7 @@ type Step struct {
 	Rate    float64
 	Size    sample.Size
 	Batch   *augment.Batch // this rank's, at the base size; valid only during the call
+	Loaded  int64          // samples that this rank's loader has made so far, those not yet used included
 
 	// Time is the wall time since the step before, and includes the waits.
 	Time, DataWait, CommunicationWait time.Duration
@@ -77,7 +79,6 @@ type Result struct {
 	Steps, SkippedSteps int // since the run began
 	SkippedImages       int // distinct files, in this process's time
 	Latest, Best        *checkpoint.Score
-	Profile             []step.OpTime
 }
 
 func (c *Config) lanes() int { return c.Batch / c.Group.Size() }

@@ -48,10 +48,15 @@ func (f *feed) restartClock() { f.clock = time.Now() }
 
 func (f *feed) haltFor(reason error) { f.halt = cmp.Or(f.halt, reason) }
 
+// input is all of a step but its batch.
+func (f *feed) input(index int) step.Input {
+	return step.Input{Size: f.schedule.Size(index), Rate: f.schedule.Rate(index), L1: index >= f.schedule.PlainFrom(), Notes: f.notes}
+}
+
 // submit queues the step with that index, from 0.
 func (f *feed) submit(ctx context.Context, index int, wantsSave bool) error {
-	s := Step{Number: index + 1, Rate: f.schedule.Rate(index), Size: f.schedule.Size(index)}
-	in := step.Input{Size: s.Size, Rate: s.Rate, L1: index >= f.schedule.PlainFrom(), Notes: f.notes}
+	in := f.input(index)
+	s := Step{Number: index + 1, Rate: in.Rate, Size: in.Size}
 	start := time.Now()
 	if f.haltFor(context.Cause(ctx)); f.halt == nil {
 		var err error
@@ -116,6 +121,7 @@ func (f *feed) collect() (outcome, error) {
 	f.pending = append(f.pending[:0], f.pending[1:]...)
 	now := time.Now()
 	s.Losses, s.Time, f.clock = result.Losses, now.Sub(f.clock), now
+	s.Loaded = f.loader.Stats().Samples
 	for rank, seconds := range result.Notes[noteDataWaits:] {
 		if wait := time.Duration(float64(seconds) * float64(time.Second)); wait > s.SlowestDataWait {
 			s.SlowestDataWait, s.SlowestRank = wait, rank
@@ -125,6 +131,18 @@ func (f *feed) collect() (outcome, error) {
 		Step: s, counters: result.Counters, vetoed: result.Vetoed,
 		wantsSave: result.Notes[noteSave] > 0, badImages: int(result.Notes[noteBadImages]),
 	}, nil
+}
+
+// lend stops the loader, and gives use an input like that of the step with that index.
+func (f *feed) lend(ctx context.Context, index int, use func(*step.Runner, step.Input) error) error {
+	batch, err := f.nextBatch(ctx)
+	if err != nil {
+		return err
+	}
+	f.loader.Close()
+	in := f.input(index)
+	in.Pixels, in.Boxes = batch.Pixels, batch.Boxes
+	return use(f.runner, in)
 }
 
 func (f *feed) close() (err error) {

@@ -11,7 +11,6 @@ import (
 	"goyolox/internal/checkpoint"
 	"goyolox/internal/device"
 	"goyolox/internal/graph"
-	"goyolox/internal/step"
 )
 
 // trainer is one rank's part in a run. Every decision that it takes rests on values
@@ -38,13 +37,12 @@ func Train(ctx context.Context, c Config) (Result, error) {
 	if c.MaxSteps > 0 {
 		t.end = min(t.end, c.MaxSteps)
 	}
-	var profile []step.OpTime
 	err := t.open()
 	if err == nil {
 		err = t.run(ctx)
 	}
-	if err == nil && c.Profile {
-		profile, err = t.feed.runner.Profile(c.Schedule.Size(t.done - 1))
+	if err == nil && c.OnEnd != nil {
+		err = t.feed.lend(ctx, t.done-1, c.OnEnd)
 	}
 	if err != nil && !errors.As(err, new(haltError)) {
 		c.Group.Abort(err) // the other ranks do not know, and the reducer may be waiting for them
@@ -52,7 +50,7 @@ func Train(ctx context.Context, c Config) (Result, error) {
 	err = cmp.Or(err, t.close())
 	return Result{
 		Steps: t.done, SkippedSteps: int(t.counters.Skipped), SkippedImages: t.bad.count,
-		Latest: t.latest, Best: t.best, Profile: profile,
+		Latest: t.latest, Best: t.best,
 	}, err
 }
 

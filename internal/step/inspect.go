@@ -8,31 +8,25 @@ import (
 	"goyolox/internal/sample"
 )
 
-// OpTime is the time that one op of a step took.
-type OpTime struct {
-	Op    device.Op
-	Layer string
-	Time  time.Duration // of a fused pair, all in its first op
+// Ops returns the ops of a pass at a size and of the commit, and the layer of each, where it has one.
+func (r *Runner) Ops(size sample.Size) (ops []device.Op, layers []string) {
+	program := r.passes[size].program
+	ingest, commit := r.config.ingestOps(&r.memory, 0, program), r.config.commitOps(r.owner.Device, &r.memory)
+	return slices.Concat(ingest, program.Ops, commit), slices.Concat(make([]string, len(ingest)), program.Names, make([]string, len(commit)))
 }
 
-// Profile repeats the last pass, which had the given size, and then its commit, and times each op.
+// Profile repeats the last pass, which had the given size, and then its commit, and times each of Ops.
 // It changes the state, so it is for benchmarks.
-func (r *Runner) Profile(size sample.Size) ([]OpTime, error) {
-	p, d := r.passes[size], r.owner.Device
+func (r *Runner) Profile(size sample.Size) ([]time.Duration, error) {
+	p := r.passes[size]
 	slot := (r.nextSlot + len(r.slots) - 1) % len(r.slots)
-	ingest, commit := r.config.ingestOps(&r.memory, slot, p.program), r.config.commitOps(d, &r.memory)
-	ops := slices.Concat(ingest, p.program.Ops, commit)
-	names := slices.Concat(make([]string, len(ingest)), p.program.Names, make([]string, len(commit)))
-
-	var profile []OpTime
+	var profile []time.Duration
 	for _, executable := range slices.Concat(p.ingest[slot:slot+1], p.segments, []device.Executable{r.commit}) {
 		times, err := r.compute.Profile(executable)
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range times {
-			profile = append(profile, OpTime{ops[len(profile)], names[len(profile)], t})
-		}
+		profile = append(profile, times...)
 	}
 	return profile, nil
 }

@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"goyolox/allreduce"
+	"goyolox/internal/device"
+	"goyolox/internal/sample"
+	"goyolox/internal/step"
+)
+
+// AllReduce times the sum over ranks of count floats in device memory, as a step sums its gradients.
+// Without a reducer of the device's own, that is over the group's ring.
+func AllReduce(ctx context.Context, d device.Device, reducer device.Reducer, group allreduce.Group, count int, o Options) (row Row, err error) {
+	const warmup = 3
+	row = newRow(KindAllReduce, d, group, 0, sample.Size{})
+	row.Precision, row.Source = device.F32.String(), SourceGenerated
+	row.Exchange = &Exchange{Bytes: count * device.F32.Bytes(), Backend: "nccl"}
+	if reducer == nil {
+		row.Backend = "ring"
+	}
+	if group.Size() == 1 {
+		row.Status, row.Reason = Skipped, "one rank has nothing to exchange; give -d 2 or more, or use a launcher"
+		return row, nil
+	}
+
+	owner := device.Owner{Device: d}
+	defer func() { _ = owner.Close() }()
+	s := summer{reducer: reducer, queue: owner.NewQueue(), buffer: owner.Alloc(row.Bytes), count: count}
+	if err := owner.Err(); err != nil {
+		return row, err
+	}
+	if reducer == nil {
+		if s.reducer, err = step.NewHostReducer(d, group.Sum); err != nil {
+			return row, err
+		}
+		defer func() { _ = s.reducer.Close() }()
+	}
+	chain := device.Chain{Err: s.check(d, group)}
+	chain.Do(func() error { return device.Write(d, s.queue, s.buffer, make([]float32, count)) }) // zeros never overflow
+	times := make([]time.Duration, warmup+cmp.Or(o.Steps, 20))
+	for i := range times {
+		chain.Do(func() error { return cmp.Or(context.Cause(ctx), group.Barrier()) })
+		start := time.Now()
+		chain.Do(s.sum)
+		times[i] = time.Since(start)
+	}
+	row.setSteps(warmup, times[warmup:])
+	own := share{Step: row.StepTime.Median}
+	if chain.Do(func() error { return own.readMemory(d) }); chain.Err != nil {
+		return row, chain.Err
+	}
+	slowest, err := row.gather(group, own)
+	if err != nil {
+		return row, err
+	}
+	// Each rank sends and receives this multiple of the buffer, so the figure compares with a link's bandwidth.
+	traffic := 2 * float64(group.Size()-1) / float64(group.Size())
+	row.Seconds, row.BusGBPerS = slowest.Step, traffic*float64(row.Bytes)/slowest.Step/1e9
+	return row, nil
+}
+
+type summer struct {
+	reducer device.Reducer
+	queue   device.Queue
+	buffer  device.Ptr
+	count   int
+}
+
+func (s summer) sum() error {
+	var chain device.Chain
+	chain.Do(func() error { return s.reducer.Start(s.queue, s.buffer, s.count) })
+	chain.Do(func() error { return s.reducer.Finish(s.queue) })
+	chain.Do(s.queue.Sync)
+	return chain.Err
+}
+
+// check sums ones, so that no time is reported for a wrong result.
+func (s summer) check(d device.Device, group allreduce.Group) error {
+	chain := device.Chain{Err: device.Write(d, s.queue, s.buffer, slices.Repeat([]float32{1}, s.count))}
+	if chain.Do(s.sum); chain.Err != nil {
+		return chain.Err
+	}
+	sums, err := device.Read[float32](d, s.queue, s.buffer, s.count)
+	if wrong := slices.IndexFunc(sums, func(v float32) bool { return v != float32(group.Size()) }); err == nil && wrong >= 0 {
+		return fmt.Errorf("the sum of ones over %d ranks came out as %g, at value %d of %d", group.Size(), sums[wrong], wrong, s.count)
+	}
+	return err
+}

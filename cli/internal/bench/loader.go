@@ -1,0 +1,116 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"syscall"
+	"time"
+
+	"goyolox/allreduce"
+	"goyolox/augment"
+	"goyolox/internal/device"
+	"goyolox/internal/sample"
+)
+
+// Loader times the making of batches that nothing consumes. It takes their memory from host.
+// Of c, it needs the Source, Recipe, Size, Seed, Batch, Workers and Log.
+func Loader(ctx context.Context, host device.Device, group allreduce.Group, c augment.Config, cache bool, o Options) (Row, error) {
+	const (
+		buffers = 4
+		// Until about this many images have passed, mosaics decode partners that they later find in memory.
+		settled = 1024
+	)
+	row := newRow(KindLoader, host, group, c.Batch, c.Size)
+	row.Precision = device.U8.String()
+	c.Lanes, c.PlainFrom = c.Batch/group.Size(), math.MaxInt
+	c.FirstLane = group.Rank() * c.Lanes
+	warmup := max(2*buffers, (settled+c.Batch-1)/c.Batch)
+	if _, localRanks := group.Local(); cache {
+		c.Source, c.CacheBytes = First(c.Source, settled/group.Size()), augment.CacheBudget(localRanks)
+	}
+	memory := device.Owner{Device: host}
+	defer func() { _ = memory.Close() }()
+	for range buffers {
+		c.Buffers = append(c.Buffers, memory.AllocHost(c.Lanes*c.Size.Height*c.Size.Width*sample.PixelBytes))
+	}
+	if err := memory.Err(); err != nil {
+		return row, err
+	}
+	loader, err := augment.NewLoader(c)
+	if err != nil {
+		return row, err
+	}
+	defer loader.Close()
+
+	if _, err := drain(ctx, loader, warmup); err != nil {
+		return row, err
+	}
+	before := readCounters(loader)
+	times, err := drain(ctx, loader, cmp.Or(o.Steps, max(10, 2*warmup)))
+	if err != nil {
+		return row, err
+	}
+	own := readCounters(loader).since(before, c.Lanes)
+	own.Workers = c.Workers
+	if err := own.readMemory(host); err != nil {
+		return row, err
+	}
+	all, err := row.gather(group, own)
+	if err != nil {
+		return row, err
+	}
+	row.setSteps(warmup, times)
+	row.ImagesPerS, row.DataTime = float64(c.Batch)/all.Step, all.Step
+	row.Loading = &Loading{
+		DecodesPerSample: all.Decodes / all.Images, ReadMBPerS: math.Round(all.ReadBytes/all.Images*row.ImagesPerS/1e4) / 100,
+		ImagesPerCPUS: all.Images / all.CPUSeconds, Workers: all.Workers,
+	}
+	return row, nil
+}
+
+func drain(ctx context.Context, loader *augment.Loader, steps int) ([]time.Duration, error) {
+	times := make([]time.Duration, steps)
+	for i := range times {
+		start := time.Now()
+		batch, err := loader.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		loader.Release(batch)
+		times[i] = time.Since(start)
+	}
+	return times, nil
+}
+
+// counters are the work of a loader and its process so far.
+type counters struct {
+	augment.Stats
+	at        time.Time
+	cpu       time.Duration
+	readBytes int64 // from files and sockets; 0 where the kernel does not count them
+}
+
+func readCounters(loader *augment.Loader) counters {
+	c := counters{Stats: loader.Stats(), at: time.Now()}
+	var used syscall.Rusage
+	if syscall.Getrusage(syscall.RUSAGE_SELF, &used) == nil {
+		c.cpu = time.Duration(used.Utime.Nano() + used.Stime.Nano())
+	}
+	if text, err := os.ReadFile("/proc/self/io"); err == nil {
+		_, _ = fmt.Sscanf(string(text), "rchar: %d", &c.readBytes)
+	}
+	return c
+}
+
+// since goes by the samples that were made, not by those taken, some of which were ready beforehand.
+func (c counters) since(before counters, lanes int) share {
+	images := float64(max(1, c.Samples-before.Samples))
+	return share{
+		Step:   c.at.Sub(before.at).Seconds() * float64(lanes) / images,
+		Images: images, Decodes: float64(c.Decodes - before.Decodes),
+		ReadBytes: float64(c.readBytes - before.readBytes), CPUSeconds: max(time.Microsecond, c.cpu-before.cpu).Seconds(),
+	}
+}
