@@ -9,6 +9,7 @@ import (
 
 	"goyolox/allreduce"
 	"goyolox/internal/device"
+	"goyolox/internal/exchange"
 	"goyolox/internal/sample"
 	"goyolox/internal/step"
 )
@@ -49,19 +50,30 @@ func AllReduce(ctx context.Context, d device.Device, reducer device.Reducer, gro
 		chain.Do(s.sum)
 		times[i] = time.Since(start)
 	}
-	row.setSteps(warmup, times[warmup:])
-	own := share{Step: row.StepTime.Median}
-	if chain.Do(func() error { return own.readMemory(d) }); chain.Err != nil {
+	var own share
+	chain.Do(func() error { return own.readMemory(d) })
+	chain.Do(func() error { _, err := row.gather(group, own); return err })
+	chain.Do(func() error { return takeSlowest(group, times) })
+	if chain.Err != nil {
 		return row, chain.Err
 	}
-	slowest, err := row.gather(group, own)
-	if err != nil {
-		return row, err
-	}
+	row.setSteps(warmup, times[warmup:])
 	// Each rank sends and receives this multiple of the buffer, so the figure compares with a link's bandwidth.
 	traffic := 2 * float64(group.Size()-1) / float64(group.Size())
-	row.Seconds, row.BusGBPerS = slowest.Step, traffic*float64(row.Bytes)/slowest.Step/1e9
+	row.Seconds = row.StepTime.Median
+	row.BusGBPerS = traffic * float64(row.Bytes) / row.Seconds / 1e9
 	return row, nil
+}
+
+// takeSlowest replaces each time with the longest that any rank took.
+func takeSlowest(group allreduce.Group, times []time.Duration) error {
+	ranks, err := exchange.All(group, times)
+	for _, other := range ranks {
+		for i := range times {
+			times[i] = max(times[i], other[i])
+		}
+	}
+	return err
 }
 
 type summer struct {

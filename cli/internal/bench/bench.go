@@ -6,8 +6,6 @@ package bench
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"math"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"goyolox/cpu"
 	"goyolox/cuda"
 	"goyolox/internal/device"
+	"goyolox/internal/exchange"
 	"goyolox/internal/sample"
 )
 
@@ -97,7 +96,7 @@ func (s *share) readMemory(d device.Device) error {
 
 // gather puts the ranks' memory and readings in the row, and returns the times of the slowest with the counts of all.
 func (r *Row) gather(group allreduce.Group, own share) (all share, err error) {
-	shares, err := AllGather(group, own)
+	shares, err := exchange.All(group, own)
 	for _, s := range shares {
 		r.PeakMemoryMB = max(r.PeakMemoryMB, s.PeakMemoryMB)
 		if s.GPU != nil {
@@ -111,25 +110,6 @@ func (r *Row) gather(group allreduce.Group, own share) (all share, err error) {
 		all.Workers += s.Workers
 	}
 	return all, err
-}
-
-// AllGather returns every rank's value, by rank.
-func AllGather[T any](group allreduce.Group, own T) ([]T, error) {
-	message, err := json.Marshal(own)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := group.AllGather(message)
-	if err != nil {
-		return nil, err
-	}
-	values := make([]T, len(messages))
-	for rank, message := range messages {
-		if err := json.Unmarshal(message, &values[rank]); err != nil {
-			return nil, fmt.Errorf("read rank %d's message: %w", rank, err)
-		}
-	}
-	return values, nil
 }
 
 // saturate keeps depth pieces of work under way, and returns the seconds that each takes. The clock starts at an

@@ -45,13 +45,21 @@ func Loader(ctx context.Context, host device.Device, group allreduce.Group, c au
 	}
 	defer loader.Close()
 
-	if _, err := drain(ctx, loader, warmup); err != nil {
-		return row, err
+	for range warmup {
+		if _, err := take(ctx, loader); err != nil {
+			return row, err
+		}
 	}
 	before := readCounters(loader)
-	times, err := drain(ctx, loader, cmp.Or(o.Steps, max(10, 2*warmup)))
-	if err != nil {
-		return row, err
+	steps := cmp.Or(o.Steps, 2*warmup)
+	var times []time.Duration
+	// Batches that were ready when the clock started do not count.
+	for len(times) < steps || loader.Stats().Samples-before.Samples < int64(steps*c.Lanes) {
+		wait, err := take(ctx, loader)
+		if err != nil {
+			return row, err
+		}
+		times = append(times, wait)
 	}
 	own := readCounters(loader).since(before, c.Lanes)
 	own.Workers = c.Workers
@@ -62,7 +70,7 @@ func Loader(ctx context.Context, host device.Device, group allreduce.Group, c au
 	if err != nil {
 		return row, err
 	}
-	row.setSteps(warmup, times)
+	row.setSteps(warmup, times[len(times)-steps:])
 	row.ImagesPerS, row.DataTime = float64(c.Batch)/all.Step, all.Step
 	row.Loading = &Loading{
 		DecodesPerSample: all.Decodes / all.Images, ReadMBPerS: math.Round(all.ReadBytes/all.Images*row.ImagesPerS/1e4) / 100,
@@ -71,18 +79,12 @@ func Loader(ctx context.Context, host device.Device, group allreduce.Group, c au
 	return row, nil
 }
 
-func drain(ctx context.Context, loader *augment.Loader, steps int) ([]time.Duration, error) {
-	times := make([]time.Duration, steps)
-	for i := range times {
-		start := time.Now()
-		batch, err := loader.Next(ctx)
-		if err != nil {
-			return nil, err
-		}
-		loader.Release(batch)
-		times[i] = time.Since(start)
-	}
-	return times, nil
+// take waits for a batch, and gives it back at once.
+func take(ctx context.Context, loader *augment.Loader) (time.Duration, error) {
+	start := time.Now()
+	batch, err := loader.Next(ctx)
+	loader.Release(batch)
+	return time.Since(start), err
 }
 
 // counters are the work of a loader and its process so far.
@@ -105,9 +107,8 @@ func readCounters(loader *augment.Loader) counters {
 	return c
 }
 
-// since goes by the samples that were made, not by those taken, some of which were ready beforehand.
 func (c counters) since(before counters, lanes int) share {
-	images := float64(max(1, c.Samples-before.Samples))
+	images := float64(c.Samples - before.Samples)
 	return share{
 		Step:   c.at.Sub(before.at).Seconds() * float64(lanes) / images,
 		Images: images, Decodes: float64(c.Decodes - before.Decodes),

@@ -27,7 +27,7 @@ func (r Row) Text() string {
 	case r.Exchange != nil:
 		line("bus bandwidth", "%.2f GB/s", r.BusGBPerS)
 	case r.Loading != nil:
-		line("total", "%.1f img/s with %s", r.ImagesPerS, counted(r.Workers, "worker"))
+		line("total", "%.1f img/s with %s", r.ImagesPerS, Counted(r.Workers, "worker"))
 		line("per core", "%.1f images a CPU second", r.ImagesPerCPUS)
 		line("reading", "%.1f MB/s, %.2f decodes a sample", r.ReadMBPerS, r.DecodesPerSample)
 	default:
@@ -50,20 +50,21 @@ func (r Row) Text() string {
 		line(fmt.Sprint("GPU ", rank), "%s", reading)
 	}
 	if p := r.Projection; p != nil {
-		line("full run", "%s for %s of %d images, without evaluation", p.clock(), counted(p.Epochs, "epoch"), p.Images)
+		line("full run", "%s for %s of %d images, without evaluation", p.clock(), Counted(p.Epochs, "epoch"), p.Images)
 	}
 	return text.String()
 }
 
 func (r Row) heading() string {
-	where := fmt.Sprintf("%s on %s", counted(r.Ranks, "rank"), r.Hardware)
+	where := fmt.Sprintf("%s on %s", Counted(r.Ranks, "rank"), r.Hardware)
 	if r.Exchange != nil {
 		return fmt.Sprintf("%s: %d bytes by %s, %s", r.Case, r.Bytes, r.Backend, where)
 	}
 	return fmt.Sprintf("%s: YOLOX-%s, %dx%d, batch %d, %s, source %s, %s", r.Case, r.Model, r.Size[0], r.Size[1], r.Batch, r.Precision, r.Source, where)
 }
 
-func counted(n int, noun string) string {
+// Counted writes a number with its noun.
+func Counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

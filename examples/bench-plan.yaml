@@ -1,0 +1,48 @@
+# goyolox bench --plan examples/bench-plan.yaml --csv results.csv
+#
+# Every list is an axis, and a set runs each combination. docs/bench.md describes the keys.
+defaults:
+  steps: 10
+
+# Put your own data here. The source `generated` is built in.
+sources:
+  files: datasets/coco
+  cache: {data: datasets/coco, cache: ram}
+  shards: datasets/coco-shards
+  http: "http://localhost:8000/coco/train-{000000..000118}.tar"
+  s3: "s3://coco/train-{000000..000118}.tar"
+  ais: "ais://coco/train-{000000..000118}.tar"
+
+sets:
+  # Runs anywhere, in under a minute. The worlds that do not fit are listed as skipped.
+  - name: quick
+    run: both
+    worlds: [1x1, 1x2, 2x8]
+    model: nano
+    size: 256
+    batch-per-rank: 4
+
+  - name: precision
+    enabled: false
+    run: both
+    device: cuda
+    model: s
+    batch: [32, 64]
+    precision: [fp32, bf16, fp16]
+    steps: 100
+
+  - name: scaling
+    enabled: false
+    run: [train, allreduce]
+    worlds: [1x2, 1x8, 2x8]
+    model: s
+    batch-per-rank: 32
+    steps: 100
+
+  - name: storage
+    enabled: false
+    run: [loader, train]
+    source: [generated, files, cache, shards, http, s3, ais]
+    model: s
+    batch: 64
+    steps: 100
