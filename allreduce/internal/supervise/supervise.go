@@ -23,8 +23,8 @@ const (
 type supervisor struct {
 	children []*child
 	failed   []*child       // in the order of their ends
-	stopped  []int          // the ranks that ended on a stop request
 	stop     syscall.Signal // the first stop request
+	stopped  bool           // a rank has ended on such a request
 
 	term, kill, repeat <-chan time.Time
 }
@@ -121,7 +121,7 @@ func (s *supervisor) react(c *child) {
 	case c.exitStatus() == 0 || c.killed:
 	case slices.Contains(stop.Signals(), os.Signal(sig)):
 		if len(s.failed) == 0 || s.term != nil { // else it only obeys our own SIGTERM
-			s.stopped = append(s.stopped, c.rank)
+			s.stopped = true
 			s.requestStop(sig)
 		}
 	default:
@@ -143,11 +143,9 @@ func (s *supervisor) outcome() (status int, err error) {
 			return c.outcome()
 		}
 	}
-	for _, c := range s.failed {
-		// A rank that is stopped in the middle of the join cannot tell the others why it has gone.
-		if !slices.Contains(s.stopped, c.report.Rank) {
-			return c.outcome()
-		}
+	// A rank that is stopped in the middle of the join cannot tell the others why it has gone.
+	if len(s.failed) > 0 && !s.stopped {
+		return s.failed[0].outcome()
 	}
 	if s.stop != 0 {
 		return 128 + int(s.stop), nil
