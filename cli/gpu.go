@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"cmp"
+	"os"
+
 	"github.com/spf13/pflag"
 
 	"goyolox/allreduce"
@@ -14,7 +17,7 @@ type gpuFlags struct {
 }
 
 func (f *gpuFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&f.device, "device", "auto", "auto, cpu, cuda, or chosen GPUs such as cuda:0,1")
+	flags.StringVar(&f.device, "device", cmp.Or(os.Getenv("GOYOLOX_DEVICE"), "auto"), "auto, cpu, cuda, or chosen GPUs such as cuda:0,1; GOYOLOX_DEVICE sets the default")
 	flags.Var(choice(&f.precision, "auto", "fp32", "bf16", "fp16"), "precision", "of a GPU's activations; auto is bf16 where there is one, else fp16")
 }
 
