@@ -54,7 +54,10 @@ func largeCases() []optable.Case {
 		optable.Dense(1, 1, 40, 272, size(1, 10, 11)),
 		optable.Dense(3, 1, 8, 8, size(2, 30, 31)),
 		optable.Dense(3, 1, 136, 128, size(1, 7, 9)),
-		optable.Dense(3, 1, 12, 8, size(2, 30, 35)), // this and the next four take Winograd's way
+		optable.Dense(3, 1, 12, 8, size(2, 30, 35)), // this and the next seven take Winograd's way
+		optable.Dense(3, 1, 12, 8, size(1540, 1, 5)), // thousands of tiles, but few pixels
+		optable.Dense(3, 1, 16, 24, size(3080, 2, 1)),
+		optable.Dense(3, 2, 24, 8, size(3080, 2, 2)),
 		optable.Dense(3, 1, 16, 24, size(3, 21, 30)),
 		optable.Dense(3, 1, 16, 264, size(5, 17, 17)),
 		optable.Dense(3, 2, 24, 8, size(3, 42, 58)),

@@ -113,7 +113,7 @@ typedef struct {
     int across, down;                    // tiles in an image
     int first, count, next_count;        // the batch, and the one after it
     int group, run, chunk;               // tiles in one product, in one task's transforms, and in winograd_chunk
-    int transform_block, product_block;  // channels in a task
+    int transform_block, product_block, gradient_block; // channels in a task
     bool add;
     fusion fused;
 } winograd_args;

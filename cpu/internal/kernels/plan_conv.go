@@ -17,7 +17,7 @@ const (
 	depthwiseRows  = 26  // in a band, whose backward pass takes two more
 
 	partialFloats  = 1 << 22 // for all the chunks' shares of a weight gradient
-	tasksPerThread = 8       // so that the last task of a step is a small part of it
+	tasksPerThread = 4       // so that the last task of a step is a small part of it
 )
 
 func (p *plan) pack(op device.Pack) {
@@ -87,14 +87,18 @@ func (p *plan) reserveStatistics(f *C.fusion, chunks int) {
 	}
 }
 
-// channelBlock cuts channels whose results are independent, more finely if threads would lack tasks.
-func (p *plan) channelBlock(channels, chunks int) int {
-	const narrowest = 64
-	limit := blockChannels
-	for limit > narrowest && p.threads > 1 && chunks*parts(channels, limit) < tasksPerThread*p.threads {
+// block cuts channels whose results are independent into parts of about widest, or down to narrowest if the
+// threads would lack tasks. Each part makes that many tasks.
+func (p *plan) block(channels, tasks, widest, narrowest int) int {
+	limit := widest
+	for limit > narrowest && p.threads > 1 && tasks*parts(channels, limit) < tasksPerThread*p.threads {
 		limit /= 2
 	}
 	return evenPart(channels, limit, max(p.level.panel(), C.LINE))
+}
+
+func (p *plan) channelBlock(channels, tasks int) int {
+	return p.block(channels, tasks, blockChannels, 64)
 }
 
 // pixelChunk is the pixels of a task: whole tiles, in at most that many chunks.
@@ -119,7 +123,7 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 	args := convArgs(w.Filter, p.backwardWeights(w), op.X, op.DY)
 	args.dx, args.add, args.fused = address(op.DX.Ptr), C.bool(op.Accumulate), fused
 	if w.Depthwise {
-		chunks, tasks := cutBands(&args)
+		chunks, tasks := p.cutBands(&args)
 		p.needScratch(3 * (op.DY.W + 2) * tileStride(int(args.channel_block)))
 		p.weightGradient(op, chunks, func(partials C.uint64_t) {
 			args.partials = partials
@@ -134,7 +138,10 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 	}
 
 	depth := w.Size * w.Size * w.In
-	channelBlock, depthBlock := evenPart(op.DY.C, blockChannels, 8), evenPart(depth, blockDepth, max(p.level.panel(), C.LINE))
+	chunk := pixelChunk(&args, min(maxChunks/2, max(1, partialFloats/w.Count())))
+	chunks := parts(op.DY.Pixels(), chunk)
+	depthBlock := p.block(depth, chunks*parts(op.DY.C, blockChannels), blockDepth, blockDepth/4)
+	channelBlock := p.channelBlock(op.DY.C, chunks*parts(depth, depthBlock))
 	if depthBlock < depth {
 		p.unfuse(&args.fused) // or each block would work the gradient out again
 	}
@@ -143,8 +150,6 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 		p.dataGradient(op, args)
 		args.dx = 0
 	}
-	chunk := pixelChunk(&args, min(maxChunks/2, max(1, partialFloats/w.Count())))
-	chunks := parts(op.DY.Pixels(), chunk)
 	args.chunk, args.tile, args.channel_block, args.depth_block = C.int(chunk), tilePixels, C.int(channelBlock), C.int(depthBlock)
 	p.needScratch(tilePixels * (tileStride(channelBlock) + tileStride(depthBlock)))
 	p.weightGradient(op, chunks, func(partials C.uint64_t) {
@@ -184,15 +189,16 @@ func (p *plan) dataGradient(op device.ConvBackward, args C.conv_args) {
 }
 
 // cutBands cuts a depthwise convolution into bands of rows and blocks of channels.
-func cutBands(args *C.conv_args) (chunks, tasks int) {
-	rows, channels := evenPart(int(args.y.h), depthwiseRows/int(args.stride), 1), evenPart(int(args.y.c), depthwiseBlock, C.LINE)
-	args.chunk, args.channel_block = C.int(rows), C.int(channels)
+func (p *plan) cutBands(args *C.conv_args) (chunks, tasks int) {
+	rows := evenPart(int(args.y.h), depthwiseRows/int(args.stride), 1)
 	chunks = int(args.y.n) * parts(int(args.y.h), rows)
+	channels := p.block(int(args.y.c), chunks, depthwiseBlock, C.LINE)
+	args.chunk, args.channel_block = C.int(rows), C.int(channels)
 	return chunks, chunks * parts(int(args.y.c), channels)
 }
 
 func (p *plan) depthwiseForward(args *C.conv_args) {
-	chunks, tasks := cutBands(args)
+	chunks, tasks := p.cutBands(args)
 	p.reserveStatistics(&args.fused, chunks)
 	p.needScratch(int(args.y.w) * tileStride(int(args.channel_block)))
 	emit(p, C.KERNEL_depthwise_forward, tasks, *args)

@@ -13,7 +13,8 @@ const (
 
 	narrowFilter = 64 * 64 // input times output channels, up to which a thread keeps its own matrices
 	narrowGroup  = 24      // tiles in one product of those; a multiple of every level's rows of registers
-	narrowChunk  = 96      // tiles in a task at least, to pay for its share of the weight gradient
+	narrowChunk  = 96      // tiles that pay for a chunk's own share of the weight gradient
+	fewestChunks = 32      // of those, or the matrices are shared after all
 	wideGroup    = 120     // tiles in one product of shared matrices
 	batchFloats  = 1 << 19 // in shared matrices for each thread, which should stay in the last-level cache
 )
@@ -83,13 +84,17 @@ func (p *plan) winogradBackward(conv C.conv_args, op device.ConvBackward) {
 
 // cut chooses between chunks and batches. It returns the number of sums that statistics are taken in.
 func (w *winograd) cut() (sums int, emitSteps func()) {
-	if w.ins*w.outs > narrowFilter {
+	smallest := narrowGroup
+	if w.x != 0 {
+		smallest = narrowChunk
+	}
+	if w.ins*w.outs > narrowFilter || w.x != 0 && w.tiles < fewestChunks*narrowChunk {
 		w.group = C.int(evenPart(w.tiles, wideGroup, narrowGroup))
 		w.run = C.int(narrowGroup / 2)
 		return parts(w.tiles, int(w.run)), w.emitBatches
 	}
 	chunks := min(maxChunks/4, partialFloats/(9*w.ins*w.outs))
-	chunk := evenPart(w.tiles, max(narrowChunk, parts(w.tiles, chunks)), narrowGroup)
+	chunk := evenPart(w.tiles, max(smallest, parts(w.tiles, chunks)), narrowGroup)
 	w.group, w.chunk = narrowGroup, C.int(chunk)
 	return parts(w.tiles, chunk), w.emitChunks
 }
@@ -118,7 +123,7 @@ func (w *winograd) emitChunks() {
 func (w *winograd) emitBatches() {
 	group, widest := int(w.group), max(w.ins, w.outs)
 	batch := min(w.tiles, group*max(1, w.threads*batchFloats/(w.points*group*(w.ins+2*w.outs))))
-	transformBlock, productBlock := w.channelBlock(widest, 2*parts(batch, int(w.run))), w.channelBlock(widest, C.WINOGRAD_FILTERS)
+	transformBlock, productBlock := w.channelBlock(widest, 2*parts(batch, int(w.run))), w.channelBlock(widest, w.points*parts(batch, group))
 	w.transform_block, w.product_block = C.int(transformBlock), C.int(productBlock)
 	w.needScratch(widest)
 
@@ -128,7 +133,13 @@ func (w *winograd) emitBatches() {
 		w.products, dataTasks = reserveMatrices(w.shared, w.points, batch, tileStride(w.outs)), w.points*parts(w.outs, productBlock)
 	}
 	if w.x != 0 {
-		w.expanded, gradientTasks = reserveMatrices(w.shared, w.points, batch, tileStride(w.outs)), C.WINOGRAD_FILTERS*parts(w.ins, productBlock)
+		lengths := 2 * w.points // of the longest task, in the work of both products
+		if w.scheme == C.WINOGRAD_DOUBLING {
+			lengths /= 16 // points share the last filter matrix
+		}
+		block := w.block(w.ins, lengths, blockChannels, C.LINE)
+		w.gradient_block, gradientTasks = C.int(block), C.WINOGRAD_FILTERS*parts(w.ins, block)
+		w.expanded = reserveMatrices(w.shared, w.points, batch, tileStride(w.outs))
 		w.filter_gradients = reserveMatrices(w.shared, C.WINOGRAD_FILTERS, w.ins, tileStride(w.outs))
 	}
 	tasksPerRun := parts(w.ins, transformBlock) + 2*parts(w.outs, transformBlock)

@@ -192,9 +192,9 @@ KERNEL(winograd_multiply) {
         multiply_point(a, task / blocks % points, part_of(a->count, a->group, task / blocks / points), part_of(a->to.c, a->product_block, task % blocks));
         return;
     }
-    const int gradient_blocks = parts(a->from.c, a->product_block), index = task - data_tasks;
+    const int gradient_blocks = parts(a->from.c, a->gradient_block), index = task - data_tasks;
     const int filter = (index / gradient_blocks + WINOGRAD_FILTERS - 1) % WINOGRAD_FILTERS;
-    multiply_gradient(a, filter, part_of(a->from.c, a->product_block, index % gradient_blocks), a->first > 0);
+    multiply_gradient(a, filter, part_of(a->from.c, a->gradient_block, index % gradient_blocks), a->first > 0);
 }
 
 // Between the nine taps and the 36 points of `count` consecutive weights.
