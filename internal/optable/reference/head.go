@@ -49,15 +49,23 @@ func (a anchor) near(b box) bool {
 	return max(distance(0), distance(1)) < 1.5*a.stride
 }
 
-func (a anchor) cost(l device.Label) float64 {
-	cost := -3 * math.Log(a.box().iou(boxOf(l))+1e-8)
-	for class, logit := range a.logits[device.BoxChannels:] {
+// classCosts returns the cross-entropy of all classes against each one-hot target.
+func (a anchor) classCosts() []float64 {
+	var costs []float64
+	allAbsent := 0.0
+	for _, logit := range a.logits[device.BoxChannels:] {
 		chance := math.Sqrt(sigmoid(logit) * sigmoid(a.logits[objectness]))
-		if class != int(l.Class) {
-			chance = 1 - chance
-		}
-		cost -= max(-100, math.Log(chance))
+		present, absent := -max(-100, math.Log(chance)), -max(-100, math.Log(1-chance))
+		costs, allAbsent = append(costs, present-absent), allAbsent+absent
 	}
+	for class := range costs {
+		costs[class] += allAbsent
+	}
+	return costs
+}
+
+func (a anchor) boxCost(l device.Label) float64 {
+	cost := -3 * math.Log(a.box().iou(boxOf(l))+1e-8)
 	if !a.near(boxOf(l)) {
 		cost += 1e6
 	}
@@ -86,16 +94,18 @@ func (m *machine) labels(l device.Labels, image int) (labels []device.Label, sta
 // simOTA works on the whole matrix of costs, and returns each anchor's box or -1, and each box's k.
 func simOTA(anchors []anchor, labels []device.Label) (matches, claims []int32) {
 	var candidates []int
+	classCosts := make([][]float64, len(anchors))
 	for i, a := range anchors {
 		if slices.ContainsFunc(labels, func(l device.Label) bool { return a.near(boxOf(l)) }) {
-			candidates = append(candidates, i)
+			candidates, classCosts[i] = append(candidates, i), a.classCosts()
 		}
 	}
 	costs, claimants := make([][]float64, len(anchors)), make([][]int32, len(anchors)) // by anchor, then box
 	for b, l := range labels {
 		var ious []float64
 		for _, i := range candidates {
-			costs[i], ious = append(costs[i], anchors[i].cost(l)), append(ious, anchors[i].box().iou(boxOf(l)))
+			costs[i] = append(costs[i], classCosts[i][l.Class]+anchors[i].boxCost(l))
+			ious = append(ious, anchors[i].box().iou(boxOf(l)))
 		}
 		slices.Sort(ious)
 		sum := 0.0

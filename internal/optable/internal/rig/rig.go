@@ -23,7 +23,8 @@ type Rig struct {
 	device   device.Device
 	rounding device.Type
 	base     device.Ptr
-	image    []byte
+	size     int
+	image    []byte // nil while only the size is wanted
 	ops      []device.Op
 	outputs  []Output
 	scratch  []device.Tensor
@@ -45,10 +46,8 @@ func (r *Rig) Do(ops ...device.Op) { r.ops = append(r.ops, ops...) }
 
 // Reserve returns memory that holds guard bytes.
 func (r *Rig) Reserve(bytes int) device.Ptr {
-	start := (len(r.image) + guardBytes + device.Alignment - 1) / device.Alignment * device.Alignment
-	for len(r.image) < start+bytes {
-		r.image = append(r.image, guard)
-	}
+	start := (r.size + guardBytes + device.Alignment - 1) / device.Alignment * device.Alignment
+	r.size = start + bytes
 	return r.base.Add(start)
 }
 
@@ -76,6 +75,9 @@ func (r *Rig) Tensor(n, h, w, channels int, fill Fill) device.Tensor {
 
 // Set writes values to t's first channels and zeros to the rest.
 func (r *Rig) Set(t device.Tensor, channels int, fill Fill) device.Tensor {
+	if r.image == nil {
+		return t
+	}
 	if t.Type != device.U8 {
 		fill = r.Rounded(fill)
 	}
@@ -107,7 +109,7 @@ func (r *Rig) Floats(count int, fill Fill) device.Ptr {
 
 // SetFloats writes float32 values.
 func (r *Rig) SetFloats(p device.Ptr, count int, fill Fill) device.Ptr {
-	for i := 0; fill != nil && i < count; i++ {
+	for i := 0; fill != nil && r.image != nil && i < count; i++ {
 		Put(r.image[int(p-r.base)+4*i:], device.F32, fill(i))
 	}
 	return p
@@ -117,7 +119,9 @@ func (r *Rig) SetFloats(p device.Ptr, count int, fill Fill) device.Ptr {
 func Values[T any](r *Rig, values ...T) device.Ptr {
 	bytes := device.AsBytes(values)
 	p := r.Floats(len(bytes)/4, nil)
-	copy(r.image[p-r.base:], bytes)
+	if r.image != nil {
+		copy(r.image[p-r.base:], bytes)
+	}
 	return p
 }
 

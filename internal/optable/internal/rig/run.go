@@ -1,11 +1,11 @@
 package rig
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"goyolox/internal/device"
 )
@@ -13,21 +13,21 @@ import (
 // Run builds a program for the device, runs it and returns its outputs. It calls build twice, the first time
 // only to learn the size. Inputs are rounded to the given type, so that two devices can be given the same.
 func Run(d device.Device, rounding device.Type, seed uint64, build func(*Rig)) (outputs []Output, err error) {
-	layOut := func(base device.Ptr) (*Rig, device.Program) {
-		r := &Rig{Rand: rand.New(rand.NewPCG(seed, 0)), Traits: d.Traits(), device: d, rounding: rounding, base: base}
+	layOut := func(base device.Ptr, image []byte) (*Rig, device.Program) {
+		r := &Rig{Rand: rand.New(rand.NewPCG(seed, 0)), Traits: d.Traits(), device: d, rounding: rounding, base: base, image: image}
 		build(r)
-		bytes := d.Workspace(r.ops)
-		program := device.Program{Ops: r.ops, Workspace: r.ScratchBytes(r.Reserve(bytes), bytes), WorkspaceBytes: bytes}
+		size := d.Workspace(r.ops)
+		program := device.Program{Ops: r.ops, Workspace: r.ScratchBytes(r.Reserve(size), size), WorkspaceBytes: size}
 		r.Reserve(0)
 		return r, program
 	}
-	r, _ := layOut(0)
-	base, err := d.Alloc(len(r.image))
+	r, _ := layOut(0, nil)
+	base, err := d.Alloc(r.size)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, d.Free(base)) }()
-	r, program := layOut(base)
+	r, program := layOut(base, bytes.Repeat([]byte{guard}, r.size))
 	after, err := execute(d, program, base, r.image)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (r *Rig) collect(after []byte) ([]Output, error) {
 			copy(r.image[start:], after[start:start+t.C*t.Type.Bytes()])
 		}
 	}
-	if !slices.Equal(r.image, after) {
+	if !bytes.Equal(r.image, after) {
 		at := 0
 		for r.image[at] == after[at] {
 			at++
@@ -71,15 +71,16 @@ func (r *Rig) collect(after []byte) ([]Output, error) {
 	}
 	for i := range r.outputs {
 		o := &r.outputs[i]
+		o.Values = make([]float64, 0, o.Tensor.Pixels()*o.Channels)
 		for p := range o.Tensor.Pixels() {
 			for c := range o.Tensor.C {
-				switch bytes := r.element(o.Tensor, p, c); {
+				switch element := r.element(o.Tensor, p, c); {
 				case o.Integers:
-					o.Values = append(o.Values, float64(int32(binary.LittleEndian.Uint32(bytes))))
+					o.Values = append(o.Values, float64(int32(binary.LittleEndian.Uint32(element))))
 				case c < o.Channels:
-					o.Values = append(o.Values, Get(bytes, o.Tensor.Type))
+					o.Values = append(o.Values, Get(element, o.Tensor.Type))
 				default:
-					o.Padding = append(o.Padding, Get(bytes, o.Tensor.Type))
+					o.Padding = append(o.Padding, Get(element, o.Tensor.Type))
 				}
 			}
 		}
