@@ -84,17 +84,23 @@ func TestSumSpreadsNonFiniteValues(t *testing.T) {
 }
 
 func TestSumDoesNotAllocate(t *testing.T) {
-	const runs = 50
-	groups := ranktest.Groups(t, 2)
-	succeed(t, groups, func(g allreduce.Group) (err error) {
+	const tries = 20
+	succeed(t, ranktest.Groups(t, 2), func(g allreduce.Group) (err error) {
 		buf := make([]float32, 300_000)
 		sum := func() { err = errors.Join(err, g.Sum(buf)) }
 		if g.Rank() == 1 {
-			for range runs + 1 {
+			for range 2 * tries { // AllocsPerRun warms up with a call
 				sum()
 			}
-		} else if allocations := testing.AllocsPerRun(runs, sum); allocations != 0 {
-			t.Errorf("%v allocations a call", allocations)
+			return err
+		}
+		// The count is of the whole process, and a heartbeat may fall into some of the calls.
+		least := math.Inf(1)
+		for range tries {
+			least = min(least, testing.AllocsPerRun(1, sum))
+		}
+		if least != 0 {
+			t.Errorf("%v allocations a call", least)
 		}
 		return err
 	})
