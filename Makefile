@@ -4,7 +4,7 @@ COMMIT ?= $(shell git rev-parse HEAD 2>/dev/null)
 LDFLAGS = -X goyolox/cli.release=$(VERSION) -X goyolox/cli.commit=$(COMMIT)
 
 .DEFAULT_GOAL := build
-.PHONY: build demo test test-race test-integration test-release lint lint-go lint-c lint-scripts clean
+.PHONY: build demo compare test test-race test-integration test-release lint lint-go lint-c lint-scripts clean
 
 -include cuda.mk
 
@@ -13,6 +13,11 @@ build:
 
 demo: build
 	bin/goyolox demo
+
+# PYTHON must be able to run upstream. ARGS=--help lists the choices.
+compare: build
+	@test -n '$(PEER)' || { echo 'error: give a checkout of upstream YOLOX: make compare PEER=DIR' >&2; exit 2; }
+	$(or $(PYTHON),$(GOYOLOX_TEST_PYTHON),python3) -B test/peers/compare.py '$(PEER)' $(ARGS)
 
 test:
 	$(GO) test -timeout 30m ./...
