@@ -9,7 +9,7 @@ LDFLAGS = -X goyolox/cli.release=$(VERSION) -X goyolox/cli.commit=$(COMMIT)
 -include cuda.mk
 
 build:
-	$(GO) build -tags '$(TAGS)' -ldflags '$(LDFLAGS)' -o bin/goyolox .
+	$(CUDA_ENV) $(GO) build -tags '$(TAGS)' -ldflags '$(LDFLAGS)' -o bin/goyolox .
 
 demo: build
 	bin/goyolox demo

@@ -207,7 +207,7 @@ func (j *benchJob) timeInference(ctx context.Context) ([]bench.Row, error) {
 func (j *benchJob) timeLoader(ctx context.Context) ([]bench.Row, error) {
 	const defaultLanes = 64
 	f := j.flags
-	f.device, f.precision = "cpu", "auto" // only its memory is used
+	f.device, f.precision = deviceValue{kind: "cpu"}, "auto" // only its memory is used
 	if err := j.openForRank(ctx, func() int { return defaultLanes }); err != nil {
 		return nil, err
 	}

@@ -196,7 +196,7 @@ func describeCase(c benchplan.Case) (bench.Row, error) {
 		return bench.Row{}, err
 	}
 	row := bench.Row{
-		Model: f.model, Device: f.device, Precision: f.precision, Size: [2]int{f.size.Height, f.size.Width},
+		Model: f.model, Device: f.device.String(), Precision: f.precision, Size: [2]int{f.size.Height, f.size.Width},
 		Source: bench.SourceKind(f.data, strings.Contains(f.data, ".tar"), f.cache == "ram"),
 	}
 	if f.set.Changed("batch") {

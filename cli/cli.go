@@ -59,6 +59,7 @@ func (a *app) root() *cobra.Command {
 		a.predictCommand(),
 		a.exportCommand(),
 		a.benchCommand(),
+		a.doctorCommand(),
 		a.demoCommand(),
 		a.versionCommand(),
 	)

@@ -54,6 +54,10 @@ func (f *rankFlags) locate() (allreduce.Placement, error) {
 // For -d N this process starts the ranks and only watches over them.
 func (a *app) withRanks(ctx context.Context, f *hardwareFlags, body func(context.Context, allreduce.Group) error) error {
 	placement, err := f.locate()
+	if err == nil && placement.Size == 1 && f.devices == 0 && len(f.device.gpus) > 1 {
+		f.devices = len(f.device.gpus) // with no launcher, naming GPUs asks for a rank on each
+		placement, err = f.locate()
+	}
 	if err != nil {
 		return err
 	}

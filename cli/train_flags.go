@@ -78,6 +78,7 @@ func (f *trainFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.maxSkips, "max-skips", 50, "stop after this many non-finite steps in a row")
 	f.detectFlags.add(flags, 0.001)
 	f.hardwareFlags.add(flags)
+	f.addTraining(flags)
 	f.rankFlags.add(flags)
 
 	addUpstreamFlags(flags, upstreamTrain)

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"goyolox/allreduce"
+	"goyolox/cuda/internal/missing"
 	"goyolox/internal/device"
-	"goyolox/internal/usage"
 )
 
 const built = false
 
 var (
-	errNotBuilt = usage.Errorf("this binary was built without CUDA; " +
+	errNotBuilt = missing.Errorf("this binary was built without CUDA; " +
 		"run make again with CUDA_HOME set to a CUDA 12 or 13 toolkit, or with micromamba, mamba or conda on PATH")
 	errNoNCCL = errNotBuilt
 )

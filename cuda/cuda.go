@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"goyolox/allreduce"
+	"goyolox/cuda/internal/missing"
 	"goyolox/internal/device"
 )
 
@@ -25,10 +26,14 @@ type Config struct {
 // Built reports whether this binary can use a GPU.
 func Built() bool { return built }
 
-// Count returns the number of visible GPUs, which is at least 1, or a usage error that names what is missing.
+// ErrUnavailable is wrapped by the usage errors that name what is missing for using a GPU:
+// CUDA in this binary, the driver, cuDNN, or the GPU itself.
+var ErrUnavailable = missing.Err
+
+// Count returns the number of visible GPUs, which is at least 1, or ErrUnavailable.
 func Count() (int, error) { return count() }
 
-// Open returns a GPU as a device. A missing driver, library or GPU is a usage error that names it.
+// Open returns a GPU as a device.
 func Open(c Config) (device.Device, error) { return open(c) }
 
 // Identity names the GPU, driver, cuDNN and precision behind a device from Open. It is empty for any other.

@@ -16,6 +16,7 @@ import (
 	"goyolox/cuda/internal/cudnn"
 	"goyolox/cuda/internal/driver"
 	"goyolox/cuda/internal/kernels"
+	"goyolox/cuda/internal/missing"
 	"goyolox/internal/device"
 	"goyolox/internal/usage"
 )
@@ -92,15 +93,15 @@ func (d *Device) loadCuDNN() (versions string, err error) {
 	const lastForVolta = 91099
 	library, err := cudnn.Load()
 	if err != nil {
-		return "", usage.Errorf("cuDNN 9 is needed, as in pip's nvidia-cudnn-cu12 or conda-forge's libcudnn: %w", err)
+		return "", missing.Errorf("cuDNN 9 is needed, as in pip's nvidia-cudnn-cu12 or conda-forge's libcudnn: %w", err)
 	}
 	loaded, _ := driver.Load() // find has loaded it
 	if library.CUDA > loaded.Version/1000 {
-		return "", usage.Errorf("%s is built for CUDA %d, and the NVIDIA driver supports only %s: update the driver, or install cuDNN for CUDA %d",
+		return "", missing.Errorf("%s is built for CUDA %d, and the NVIDIA driver supports only %s: update the driver, or install cuDNN for CUDA %d",
 			library.Path, library.CUDA, loaded, loaded.Version/1000)
 	}
 	if d.Major == 7 && d.Minor < 5 && library.Version > lastForVolta {
-		return "", usage.Errorf("cuDNN %s does not support the %s: install cuDNN 9.10 for CUDA 12", library, d.Name)
+		return "", missing.Errorf("cuDNN %s does not support the %s: install cuDNN 9.10 for CUDA 12", library, d.Name)
 	}
 	return fmt.Sprintf("CUDA %s, cuDNN %s", loaded, library), nil
 }

@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/cu"
 
 	"goyolox/cuda/internal/driver"
+	"goyolox/cuda/internal/missing"
 	"goyolox/internal/device"
 	"goyolox/internal/usage"
 )
@@ -26,7 +27,7 @@ type Properties struct {
 // Capability is the compute capability, such as "9.0".
 func (p Properties) Capability() string { return fmt.Sprintf("%d.%d", p.Major, p.Minor) }
 
-// Count returns the number of visible GPUs, or a usage error if there are none.
+// Count returns the number of visible GPUs, or missing.Err if there are none.
 func Count() (int, error) {
 	count := 0
 	_, err := driver.Load()
@@ -38,12 +39,12 @@ func Count() (int, error) {
 		return count, nil
 	}
 	if err != nil && !errors.Is(err, cu.NoDevice) {
-		return 0, usage.Mark(err)
+		return 0, missing.Errorf("%w", err)
 	}
 	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
-		return 0, usage.Errorf("the NVIDIA driver finds no GPU with CUDA_VISIBLE_DEVICES=%q", visible)
+		return 0, missing.Errorf("the NVIDIA driver finds no GPU with CUDA_VISIBLE_DEVICES=%q", visible)
 	}
-	return 0, usage.Errorf("the NVIDIA driver finds no GPU")
+	return 0, missing.Errorf("the NVIDIA driver finds no GPU")
 }
 
 // Describe returns the properties of a visible GPU. It makes no context.
@@ -83,7 +84,7 @@ func find(index int) (cu.Device, Properties, error) {
 // activations turns --precision into a type that the GPU computes in.
 func (p Properties) activations(precision string) (device.Type, error) {
 	if p.Major < 7 {
-		return 0, usage.Errorf("the %s has compute capability %s, and 7.0 is the least that works", p.Name, p.Capability())
+		return 0, missing.Errorf("the %s has compute capability %s, and 7.0 is the least that works", p.Name, p.Capability())
 	}
 	hasBF16 := p.Major >= 8
 	switch precision {

@@ -208,8 +208,15 @@ func (r *Reducer) Close() error {
 		r.abort(cmp.Or(err, errClosed))
 		return nil
 	}
-	if r.group.Err() != nil { // destroying would wait for the dead rank
-		return nil
+	// Destroying may wait for the host's other ranks, and so for ever if one has died or is not closing.
+	done := make(chan error, 1)
+	go func() { done <- r.device.do(r.comm.Close) }()
+	select {
+	case err := <-done:
+		return err
+	case <-r.group.Failed():
+	case <-time.After(abortDeadline):
 	}
-	return r.device.do(r.comm.Close)
+	r.device.fail(errClosed)
+	return nil
 }
