@@ -56,4 +56,4 @@ test-simulated: simulator
 
 gpu-bundle: build
 	$(CUDA_ENV) $(GO) test -tags gpu -c -o .tools/gpu.test ./test/gpu
-	test/gpu/pack.sh '$(PEER)' dist/gpu-bundle.tar.xz
+	test/gpu/pack.sh '$(PEER)' dist/gpu-bundle.tar.gz

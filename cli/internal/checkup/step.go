@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"goyolox/internal/device"
 	"goyolox/internal/graph"
@@ -22,8 +23,9 @@ const (
 
 var stepSize = sample.Size{Height: 128, Width: 160}
 
-// stepLimits bound the relative error of a step's gradients, taken as one vector.
-var stepLimits = map[device.Type]float64{device.F32: 2e-3, device.F16: 1, device.BF16: 1}
+// stepLimits bound the relative error of the gradients of a layer's weights. In 16 bits, rounding changes which
+// pixels win the pools and so spoils the layers near them: there the limit is for the median layer, not the worst.
+var stepLimits = map[device.Type]float64{device.F32: 2e-3, device.F16: 0.15, device.BF16: 0.5}
 
 // Step compares a training step of a small model on a deterministic device with the CPU's. Rounding can tip
 // SimOTA's close calls, which changes the gradients by far more than any error, so it is given the CPU's assignment.
@@ -32,35 +34,42 @@ func Step(d, host device.Device, depthwise bool) Check {
 	if depthwise {
 		check.Name = "step of a depthwise model"
 	}
-	difference, replay, err := compareSteps(d, host, models.Config{Width: 8, Depth: 1, Depthwise: depthwise, Classes: len(shapes.Classes)})
+	differences, replay, err := compareSteps(d, host, models.Config{Width: 8, Depth: 1, Depthwise: depthwise, Classes: len(shapes.Classes)})
 	if err != nil {
 		check.Detail = err.Error()
 		return check
 	}
-	limit := stepLimits[d.Traits().Activations]
+	limit, layer, difference := stepLimits[d.Traits().Activations], "worst", slices.Max(differences)
+	if d.Traits().Activations != device.F32 && !math.IsNaN(difference) {
+		layer, difference = "median", slices.Sorted(slices.Values(differences))[len(differences)/2]
+	}
 	check.OK = difference <= limit && replay == 0
-	check.Detail = fmt.Sprintf("the gradients are %.1e from the CPU's, with a limit of %g", difference, limit)
+	check.Detail = fmt.Sprintf("the %s layer's gradients are %.1e from the CPU's, with a limit of %g", layer, difference, limit)
 	if replay != 0 {
 		check.Detail += fmt.Sprintf("; a replay, which must be exact, is %.1e away", replay)
 	}
 	return check
 }
 
-func compareSteps(d, host device.Device, shape models.Config) (difference, replay float64, err error) {
+func compareSteps(d, host device.Device, shape models.Config) (differences []float64, replay float64, err error) {
 	model, err := shape.Build(false)
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	var fixed assignment
 	want, err := runStep(host, model, fixed.read)
 	if err != nil {
-		return 0, 0, fmt.Errorf("on the CPU: %w", err)
+		return nil, 0, fmt.Errorf("on the CPU: %w", err)
 	}
 	got, err := runStep(d, model, fixed.write)
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
-	return distance(got.traced, want.traced), distance(got.replayed, got.first), nil
+	for _, layer := range model.Layout.Layers {
+		first, end := layer.Weights, layer.Weights+layer.Filter.Count()
+		differences = append(differences, distance(got.traced[first:end], want.traced[first:end]))
+	}
+	return differences, distance(got.replayed, got.first), nil
 }
 
 // gradients are those of one batch, three times over. A GPU replays a CUDA graph the second time.
@@ -168,6 +177,9 @@ func distance(got, want []float32) float64 {
 	for i, w := range want {
 		difference := float64(got[i]) - float64(w)
 		apart, length = apart+difference*difference, length+float64(w)*float64(w)
+	}
+	if apart == 0 { // a level with no positives has no class gradient at all
+		return 0
 	}
 	return math.Sqrt(apart / length)
 }
