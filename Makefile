@@ -4,7 +4,7 @@ COMMIT ?= $(shell git rev-parse HEAD 2>/dev/null)
 LDFLAGS = -X goyolox/cli.release=$(VERSION) -X goyolox/cli.commit=$(COMMIT)
 
 .DEFAULT_GOAL := build
-.PHONY: build demo compare test test-race test-integration test-release lint lint-go lint-c lint-scripts clean
+.PHONY: build demo compare test test-race test-wide-lanes test-integration test-release lint lint-go lint-c lint-scripts clean
 
 -include cuda.mk
 
@@ -25,6 +25,10 @@ test:
 # The packages in which goroutines share memory.
 test-race:
 	$(GO) test -race -short -timeout 30m ./allreduce/... ./augment/... ./cpu/... ./data/... ./engine/...
+
+# AVX-512's tile shapes in portable code, for machines that lack it.
+test-wide-lanes:
+	GOYOLOX_SIMD=plain $(GO) test -tags widelanes -run 'Agree.*/plain' ./cpu
 
 # The folders, and the names, of the tests behind a build tag.
 tagged_files = $(shell grep -rlE '^//go:build.*\b$(1)\b' --include='*_test.go' --exclude-dir=.tools .)

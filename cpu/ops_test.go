@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -54,7 +55,7 @@ func largeCases() []optable.Case {
 		optable.Dense(1, 1, 40, 272, size(1, 10, 11)),
 		optable.Dense(3, 1, 8, 8, size(2, 30, 31)),
 		optable.Dense(3, 1, 136, 128, size(1, 7, 9)),
-		optable.Dense(3, 1, 12, 8, size(2, 30, 35)), // this and the next seven take Winograd's way
+		optable.Dense(3, 1, 12, 8, size(2, 30, 35)),  // this and the next seven take Winograd's way
 		optable.Dense(3, 1, 12, 8, size(1540, 1, 5)), // thousands of tiles, but few pixels
 		optable.Dense(3, 1, 16, 24, size(3080, 2, 1)),
 		optable.Dense(3, 2, 24, 8, size(3080, 2, 2)),
@@ -71,10 +72,34 @@ func largeCases() []optable.Case {
 	return cases
 }
 
+func randomCases() (cases []optable.Case) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 60 {
+		in, out, stride := 8+8*random.IntN(6), 8+8*random.IntN(6), 1+random.IntN(2)
+		size := optable.Size{N: 1 + random.IntN(3), H: stride * (1 + random.IntN(13)), W: stride * (1 + random.IntN(17))}
+		kinds := []optable.Layer{optable.Dense(1, 1, in, out, size), optable.Dense(3, stride, in, out, size), optable.Depthwise(stride, in, size)}
+		all := kinds[random.IntN(len(kinds))].Cases()
+		cases = append(cases, all[random.IntN(len(all))])
+	}
+	return cases
+}
+
 func TestOpsAgreeWithFloat64(t *testing.T) {
 	eachLevel(t, func(t *testing.T) {
-		checkAll(t, open(t, 2), reference.New(device.F32, 4), append(optable.Cases(), largeCases()...))
+		// A lone thread's scratch ends at guard bytes.
+		checkAll(t, open(t, 1), reference.New(device.F32, 4), append(optable.Cases(), randomCases()...))
 	})
+}
+
+func TestLargeOpsAgreeWithFloat64(t *testing.T) {
+	skipIfShort(t)
+	eachLevel(t, func(t *testing.T) { checkAll(t, open(t, 3), reference.New(device.F32, 4), largeCases()) })
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("large cases take seconds")
+	}
 }
 
 func TestOpsAgreeWithUpstream(t *testing.T) {
@@ -89,13 +114,14 @@ func TestServesAsReferenceInEveryPrecision(t *testing.T) {
 }
 
 func TestResultsDoNotDependOnThreads(t *testing.T) {
-	one, many := open(t, 1), open(t, 7)
+	skipIfShort(t)
+	one, many := open(t, 1), open(t, 24)
 	sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
 	for _, c := range largeCases() {
 		got, want := results(t, many, c), results(t, one, c)
 		for name := range want {
 			if !slices.EqualFunc(got[name], want[name], sameBits) {
-				t.Errorf("%v: %s differs between 1 and 7 threads", c, name)
+				t.Errorf("%v: %s differs between 1 and 24 threads", c, name)
 			}
 		}
 	}
@@ -103,6 +129,7 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 
 // Winograd's transforms round more than a plain sum does, and the golden models are too narrow to show it.
 func TestWideFiltersAreAccurate(t *testing.T) {
+	skipIfShort(t)
 	const limit = 4e-6 // of the error's norm over the result's
 	for _, l := range []optable.Layer{
 		optable.Dense(3, 1, 256, 256, optable.Size{N: 1, H: 10, W: 10}),

@@ -8,13 +8,15 @@ import (
 	"goyolox/internal/device"
 )
 
+const focusChannels = 12
+
 func firstError(errs ...error) error { return cmp.Or(errs...) }
 
 // check refuses the shapes that would take a kernel outside its operands.
 func check(op device.Op) error {
 	switch op := op.(type) {
 	case device.Focus:
-		return firstError(checkShape(op.Y, op.Images.N, op.Y.H, op.Y.W, 12), checkPacked(op.Y, op.Images))
+		return firstError(checkShape(op.Y, op.Images.N, op.Y.H, op.Y.W, focusChannels), checkPacked(op.Y, op.Images))
 	case device.Pack:
 		for _, w := range op.Weights {
 			if err := checkFilter(w.Filter); err != nil {
@@ -67,7 +69,8 @@ func checkPacked(tensors ...device.Tensor) error {
 func checkFilter(f device.Filter) error {
 	plain := f.Size == 1 && f.Stride == 1 && !f.Depthwise
 	spatial := f.Size == 3 && (f.Stride == 1 || f.Stride == 2) && f.Out%8 == 0 && (!f.Depthwise || f.In == f.Out)
-	if !plain && !spatial || f.In%ChannelMultiple != 0 || min(f.In, f.Out) < 1 {
+	stem := f.In == focusChannels && f.Stride == 1
+	if !plain && !spatial || f.In%8 != 0 && !stem || min(f.In, f.Out) < 1 {
 		return fmt.Errorf("there is no kernel for the filter %+v", f)
 	}
 	return nil

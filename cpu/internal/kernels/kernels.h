@@ -1,4 +1,13 @@
 // All kernels. Each simd_*.c includes this once, for its own instruction set.
+#define PRAGMA(text) _Pragma(#text)
+#define EXPANDED_PRAGMA(text) PRAGMA(text)
+#if defined(SIMD_TARGET) && defined(__clang__)
+#include <immintrin.h>
+EXPANDED_PRAGMA(clang attribute push(__attribute__((target(SIMD_TARGET))), apply_to = function))
+#elif defined(SIMD_TARGET)
+EXPANDED_PRAGMA(GCC target(SIMD_TARGET))
+#endif
+
 #include "assign.h"
 #include "dense.h"
 #include "depthwise.h"
@@ -8,6 +17,10 @@
 #include "spatial.h"
 #include "update.h"
 #include "winograd.h"
+
+#if defined(SIMD_TARGET) && defined(__clang__)
+#pragma clang attribute pop
+#endif
 
 #define KERNEL_ENTRY(name) name,
 const simd_level SIMD_LEVEL = {LANES, TILE_ROWS, {KERNELS(KERNEL_ENTRY)}};

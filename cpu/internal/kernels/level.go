@@ -5,6 +5,7 @@ package kernels
 
 /*
 #cgo CFLAGS: -O2 -Wall -Wextra
+#cgo widelanes CFLAGS: -DWIDE_LANES -Wno-psabi
 #cgo LDFLAGS: -lm -pthread
 #define GO_SIDE
 #include <stdlib.h>

@@ -131,7 +131,7 @@ func (p *plan) convBackward(op device.ConvBackward, fused C.fusion) {
 		})
 		return
 	}
-	if suitsWinograd(w.Filter, op.DY) {
+	if suitsWinograd(w.Filter, op.DY) && (op.DX.Ptr == 0 || w.In%8 == 0) {
 		p.unfuse(&args.fused)
 		p.winogradBackward(args, op)
 		return

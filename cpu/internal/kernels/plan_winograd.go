@@ -27,7 +27,7 @@ func suitsWinograd(f device.Filter, y device.Tensor) bool {
 	if f.Stride == 2 {
 		return f.In >= 24 && y.Pixels() >= 400
 	}
-	return f.In >= 12 && y.Pixels() >= 100
+	return f.In >= focusChannels && y.Pixels() >= 100
 }
 
 type winogradArgs = C.winograd_args

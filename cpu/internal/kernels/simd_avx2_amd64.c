@@ -1,4 +1,4 @@
-#pragma GCC target("avx2,fma")
+#define SIMD_TARGET "avx2,fma"
 #define SIMD_AVX2
 #define SIMD_LEVEL simd_avx2
 #define LANES 8

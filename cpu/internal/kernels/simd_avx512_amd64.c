@@ -1,4 +1,4 @@
-#pragma GCC target("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")
+#define SIMD_TARGET "avx512f,avx512dq,avx512vl,avx512bw,avx2,fma"
 #define SIMD_AVX512
 #define SIMD_LEVEL simd_avx512
 #define LANES 16

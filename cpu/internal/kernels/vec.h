@@ -12,11 +12,15 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline, noclone))
+#define OUTLINE static __attribute__((noinline))
 #define KERNEL(name) static void name(const void *args, int task __attribute__((unused)), float *scratch __attribute__((unused)))
 
 // A loop of constant length that is unrolled, so that the arrays it indexes live in registers.
+#ifdef __clang__
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#else
 #define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
@@ -47,7 +51,20 @@ INLINE vec load(const float *p) { return *(const unaligned_vec *)p; }
 INLINE void store(float *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
 
-// load_some and store_some touch only the first `left` lanes, a positive multiple of 4. The others load as zeros.
+// These touch only the first `left` lanes, at least one. The others load as zeros.
+INLINE vec load_few(const float *p, ptrdiff_t left) {
+    if (left >= LANES) return load(p);
+    float lanes[LANES] = {0};
+    memcpy(lanes, p, left * sizeof *p);
+    return load(lanes);
+}
+INLINE void store_few(float *p, vec v, ptrdiff_t left) {
+    float lanes[LANES];
+    store(left >= LANES ? p : lanes, v);
+    if (left < LANES) memcpy(p, lanes, left * sizeof *p);
+}
+
+// load_some and store_some are quicker forms for a multiple of 4 lanes.
 // vmin and vmax may return either operand if one is NaN.
 #if defined(SIMD_AVX512)
 INLINE __mmask16 first_lanes(int left) { return (1u << least(left, LANES)) - 1; }
@@ -68,17 +85,25 @@ INLINE vec vmax(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vsqrt(vec a) { return _mm256_sqrt_ps(a); }
 INLINE bool any(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 #else
-INLINE vec load_some(const float *p, int left __attribute__((unused))) { return load(p); }
-INLINE void store_some(float *p, vec v, int left __attribute__((unused))) { store(p, v); }
-INLINE bool any(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+INLINE vec load_some(const float *p, int left) { return LANES == 4 ? load(p) : load_few(p, left); }
+INLINE void store_some(float *p, vec v, int left) { store_few(p, v, LANES == 4 ? LANES : left); }
 #if defined(SIMD_NEON)
 INLINE vec vmin(vec a, vec b) { return vminq_f32(a, b); }
 INLINE vec vmax(vec a, vec b) { return vmaxq_f32(a, b); }
 INLINE vec vsqrt(vec a) { return vsqrtq_f32(a); }
+INLINE bool any(ivec mask) { return vmaxvq_u32((uint32x4_t)mask); }
 #else
 INLINE vec vmin(vec a, vec b) { return choose(a < b, a, b); }
 INLINE vec vmax(vec a, vec b) { return choose(a > b, a, b); }
-INLINE vec vsqrt(vec a) { return (vec){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
+INLINE vec vsqrt(vec a) {
+    EACH(i, LANES) a[i] = sqrtf(a[i]);
+    return a;
+}
+INLINE bool any(ivec mask) {
+    int32_t all = 0;
+    EACH(i, LANES) all |= mask[i];
+    return all;
+}
 #endif
 #endif
 
@@ -86,19 +111,6 @@ INLINE vec vsqrt(vec a) { return (vec){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sq
 INLINE vec load_channels(const float *p, int left) { return LANES > 8 ? load_some(p, left) : load(p); }
 INLINE void store_channels(float *p, vec v, int left) { store_some(p, v, LANES > 8 ? left : LANES); }
 INLINE void put_channels(float *p, vec v, int left, bool add) { store_channels(p, add ? v + load_channels(p, left) : v, left); }
-
-// The same for any number of lanes.
-INLINE vec load_few(const float *p, ptrdiff_t left) {
-    if (left >= LANES) return load(p);
-    float lanes[LANES] = {0};
-    memcpy(lanes, p, left * sizeof *p);
-    return load(lanes);
-}
-INLINE void store_few(float *p, vec v, ptrdiff_t left) {
-    float lanes[LANES];
-    store(left >= LANES ? p : lanes, v);
-    if (left < LANES) memcpy(p, lanes, left * sizeof *p);
-}
 
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};
