@@ -7,6 +7,7 @@ LDFLAGS = -X goyolox/cli.release=$(VERSION) -X goyolox/cli.commit=$(COMMIT)
 .PHONY: build demo compare test test-race test-wide-lanes test-integration test-release lint lint-go lint-c lint-scripts clean
 
 -include cuda.mk
+include dist.mk
 
 build:
 	$(CUDA_ENV) $(GO) build -tags '$(TAGS)' -ldflags '$(LDFLAGS)' -o bin/goyolox .
