@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"goyolox/internal/usage"
+	"goyolox/internal/yamlfile"
 )
 
 // applyConfigFile sets each flag that the command line has not from a YAML file whose keys are long flags.
@@ -34,7 +32,7 @@ func applyConfigFile(flags *pflag.FlagSet, path string) error {
 			return usage.Errorf("%s, line %d: %s is already set on line %d", path, key.Line, f.Name, lines[f])
 		}
 		lines[f] = key.Line
-		if f.Changed || value.ShortTag() == "!!null" {
+		if f.Changed || yamlfile.IsNull(value) {
 			continue
 		}
 		text, err := flagText(f, value)
@@ -49,25 +47,18 @@ func applyConfigFile(flags *pflag.FlagSet, path string) error {
 }
 
 // readMapping returns a YAML file's keys and values, in turn.
-func readMapping(path string) ([]*yaml.Node, error) {
-	content, err := os.ReadFile(path)
+func readMapping(path string) (pairs []*yaml.Node, err error) {
+	documents, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, usage.Errorf("--config: %w", err)
 	}
-	var pairs []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return pairs, nil
-		} else if err != nil {
-			return nil, usage.Errorf("%s: %w", path, err)
-		}
-		if top := document.Content[0]; top.Kind == yaml.MappingNode {
-			pairs = append(pairs, top.Content...)
-		} else if top.ShortTag() != "!!null" {
+	for _, top := range documents {
+		if top.Kind != yaml.MappingNode {
 			return nil, usage.Errorf("%s, line %d: expected lines such as `epochs: 100`", path, top.Line)
 		}
+		pairs = append(pairs, top.Content...)
 	}
+	return pairs, nil
 }
 
 // flagText turns a YAML value into the text that the flag would be given.
@@ -99,7 +90,7 @@ func configText(settings map[string]string) ([]byte, error) {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		value := &yaml.Node{Kind: yaml.ScalarNode, Value: settings[name]}
-		if value.ShortTag() == "!!null" {
+		if yamlfile.IsNull(value) {
 			value.Tag = "!!str"
 		}
 		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value)

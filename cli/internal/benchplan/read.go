@@ -2,12 +2,9 @@
 package benchplan
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,6 +12,7 @@ import (
 
 	"goyolox/cli/internal/bench"
 	"goyolox/internal/usage"
+	"goyolox/internal/yamlfile"
 )
 
 // The keys of a set that are no flags.
@@ -44,12 +42,12 @@ type Set struct {
 
 // Read returns a plan's sets, in order. All of its errors are usage errors.
 func Read(path string, readFlag FlagReader) ([]Set, error) {
-	content, err := os.ReadFile(path)
+	documents, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, usage.Errorf("--plan: %w", err)
 	}
 	r := reader{readFlag: readFlag, sources: map[string]map[string]string{bench.SourceGenerated: {"data": ""}}}
-	sets, err := r.plan(content)
+	sets, err := r.plan(documents)
 	if err != nil {
 		return nil, usage.Errorf("%s: %w", path, err)
 	}
@@ -68,10 +66,12 @@ func at(node *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
 }
 
-func (r *reader) plan(content []byte) (sets []Set, err error) {
-	document, err := onlyDocument(content)
-	if err != nil {
-		return nil, err
+func (r *reader) plan(documents []*yaml.Node) (sets []Set, err error) {
+	var document *yaml.Node
+	if len(documents) > 1 {
+		return nil, at(documents[1], "a plan is one YAML document, and this is a second")
+	} else if len(documents) == 1 {
+		document = documents[0]
 	}
 	top, err := mapping(document, "a plan has the keys defaults, sources and sets", normalize)
 	if err != nil {
@@ -94,7 +94,7 @@ func (r *reader) plan(content []byte) (sets []Set, err error) {
 		return nil, errors.New("give `sets:` with a list under it, each item of which starts `- name: NAME`")
 	}
 	for _, node := range list.Content {
-		set, err := r.readSet(resolve(node), defaults)
+		set, err := r.readSet(yamlfile.Resolve(node), defaults)
 		if err != nil {
 			return nil, err
 		}
@@ -104,32 +104,6 @@ func (r *reader) plan(content []byte) (sets []Set, err error) {
 		sets = append(sets, set)
 	}
 	return sets, nil
-}
-
-func onlyDocument(content []byte) (only *yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return only, nil
-		case err != nil:
-			return nil, err
-		case isNull(document.Content[0]):
-		case only != nil:
-			return nil, at(&document, "a plan is one YAML document, and this is a second")
-		default:
-			only = document.Content[0]
-		}
-	}
-}
-
-func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!null" }
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }
 
 func normalize(key string) string {
@@ -142,7 +116,7 @@ func normalize(key string) string {
 
 // mapping returns a node's values by their keys, as spell writes them. It applies merge keys, and leaves out empty values.
 func mapping(node *yaml.Node, expected string, spell func(string) string) (map[string]*yaml.Node, error) {
-	if isNull(node) {
+	if yamlfile.IsNull(node) {
 		return nil, nil
 	}
 	if node.Kind != yaml.MappingNode {
@@ -161,8 +135,8 @@ func mapping(node *yaml.Node, expected string, spell func(string) string) (map[s
 		if values[spell(key)] != nil {
 			return nil, at(&value, "%s is set twice", spell(key))
 		}
-		if !isNull(resolve(&value)) {
-			values[spell(key)] = resolve(&value)
+		if !yamlfile.IsNull(yamlfile.Resolve(&value)) {
+			values[spell(key)] = yamlfile.Resolve(&value)
 		}
 	}
 	return values, nil
@@ -281,7 +255,7 @@ func (r *reader) readAxis(key string, node *yaml.Node) (name string, values []st
 	}
 	for _, item := range items {
 		var more []string
-		if name, more, err = r.readValues(key, resolve(item)); err != nil {
+		if name, more, err = r.readValues(key, yamlfile.Resolve(item)); err != nil {
 			return "", nil, err
 		}
 		for _, value := range more {

@@ -13,8 +13,8 @@ import (
 	"goyolox/data/internal/jsonscan"
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // cocoFile is a COCO file as written, whose lists may come in any order and so are joined afterwards.

@@ -15,8 +15,8 @@ import (
 
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // cvatFile is a "CVAT for images" export while it is read.

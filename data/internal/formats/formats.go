@@ -16,8 +16,8 @@ import (
 
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // MaxStreamBytes is the size of the largest COCO or CVAT file.

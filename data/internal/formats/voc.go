@@ -13,9 +13,9 @@ import (
 
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // vocFile is one image's XML.

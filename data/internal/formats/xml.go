@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/transform"
 
-	"goyolox/data/internal/textfile"
+	"goyolox/internal/textfile"
 )
 
 // The root elements of the two XML formats.

@@ -12,9 +12,9 @@ import (
 
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // MaxUnnamedClasses bounds the class numbers of labels that come without names.

@@ -14,9 +14,10 @@ import (
 
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
+	"goyolox/internal/yamlfile"
 )
 
 // Config is an Ultralytics data.yaml or a Darknet .data file. Its paths are as written, with forward slashes.
@@ -45,11 +46,15 @@ func (r *Reader) YAML(file string) (Config, error) {
 // parseYAML works on nodes, so that classes called no, 007 or null keep their spelling.
 func parseYAML(file, text string) (Config, error) {
 	config := Config{Splits: map[string][]string{}}
-	var document map[string]yaml.Node
-	// YAML forbids tabs as indentation, and editors insert them.
-	text = strings.NewReplacer("\t", "  ", "\u00a0", " ", "\x1a", "", "\ufeff", "").Replace(text)
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-		return config, fmt.Errorf("%s", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+	documents, err := yamlfile.Parse(text)
+	if err != nil {
+		return config, err
+	}
+	document := map[string]yaml.Node{}
+	for _, top := range documents {
+		if err := top.Decode(&document); err != nil {
+			return config, yamlfile.Reworded(err)
+		}
 	}
 	if len(document) == 0 {
 		return config, errors.New("the file is empty: it should have lines such as `train: images/train` and `names: [cat, dog]`")

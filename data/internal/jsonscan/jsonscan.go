@@ -12,7 +12,7 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"goyolox/data/internal/textfile"
+	"goyolox/internal/textfile"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"goyolox/data/internal/formats"
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/locate"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 var (

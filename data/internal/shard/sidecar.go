@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"goyolox/data/internal/labels"
-	"goyolox/data/internal/textfile"
 	"goyolox/internal/sample"
+	"goyolox/internal/textfile"
 )
 
 // formatVersion is that of the sidecars and the index. Every later version must go on reading version 1.
