@@ -12,7 +12,6 @@ import (
 	"goyolox/cli/internal/checkup"
 	"goyolox/cpu"
 	"goyolox/cuda"
-	"goyolox/internal/device"
 	"goyolox/internal/imagefile"
 	"goyolox/internal/usage"
 )
@@ -33,7 +32,7 @@ type doctorDevice struct {
 
 func (a *app) doctorCommand() *cobra.Command {
 	var chosen deviceValue
-	var precision string
+	var precision, only string
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "List devices and libraries, and check that each computes correctly",
@@ -42,14 +41,21 @@ func (a *app) doctorCommand() *cobra.Command {
 The CPU's ops are compared with float64 arithmetic. Each op of a GPU, and a whole training step, are compared
 with the CPU in each precision. Of GPUs that are alike only the first is checked, unless --device names others.`,
 		Args: cobra.NoArgs,
-		RunE: action(func(context.Context, []string) error { return a.doctor(chosen, precision) }),
+		RunE: action(func(ctx context.Context, _ []string) error {
+			if only != "" {
+				return a.runGPUCheck(only, chosen, precision)
+			}
+			return a.doctor(ctx, chosen, precision)
+		}),
 	}
 	chosen.add(cmd.Flags())
 	cmd.Flags().Var(choice(&precision, "all", "fp32", "bf16", "fp16"), "precision", "to check a GPU in")
+	cmd.Flags().StringVar(&only, gpuCheckFlag, "", "")
+	cmd.Flags().Lookup(gpuCheckFlag).Hidden = true
 	return cmd
 }
 
-func (a *app) doctor(chosen deviceValue, precision string) error {
+func (a *app) doctor(ctx context.Context, chosen deviceValue, precision string) error {
 	if chosen.badDefault != nil {
 		return chosen.badDefault
 	}
@@ -81,7 +87,7 @@ func (a *app) doctor(chosen deviceValue, precision string) error {
 		a.addCheck(&r, "cpu", checkup.HostOps(host))
 	}
 	for _, index := range indices {
-		a.checkGPU(&r, index, precision, host)
+		a.checkGPU(ctx, &r, index, precision)
 	}
 
 	if err := a.print(r, r.text()); err != nil {
@@ -116,38 +122,6 @@ func gpusToCheck(chosen deviceValue, gpus []cuda.GPU) (indices []int, err error)
 		}
 	}
 	return indices, nil
-}
-
-// checkGPU opens the GPU anew for each check, since a fault leaves its context unusable.
-func (a *app) checkGPU(r *doctorReport, index int, only string, host device.Device) {
-	checks := []func(device.Device) checkup.Check{
-		checkup.Ops,
-		func(d device.Device) checkup.Check { return checkup.Step(d, host, false) },
-		func(d device.Device) checkup.Check { return checkup.Step(d, host, true) },
-	}
-	for _, precision := range []string{"fp32", "bf16", "fp16"} {
-		if only != "all" && only != precision {
-			continue
-		}
-		name := fmt.Sprintf("cuda:%d %s", index, precision)
-		for i, run := range checks {
-			// The ops get the engines that training does by default; a step must repeat exactly.
-			d, err := cuda.Open(cuda.Config{Index: index, Precision: precision, Deterministic: i > 0, Log: a.log})
-			if err != nil {
-				if only == "all" && precision == "bf16" && usage.Is(err) { // fp32 has shown any other cause
-					r.Notes = append(r.Notes, fmt.Sprintf("%s was not checked: %v.", name, err))
-				} else {
-					a.addCheck(r, name, checkup.Check{Name: "open", Detail: err.Error()})
-				}
-				break
-			}
-			check := run(d)
-			if err := d.Close(); err != nil && check.OK {
-				check.OK, check.Detail = false, err.Error()
-			}
-			a.addCheck(r, name, check)
-		}
-	}
 }
 
 func (a *app) addCheck(r *doctorReport, on string, check checkup.Check) {

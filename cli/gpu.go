@@ -178,7 +178,7 @@ func (a *app) checkNewGPU(d device.Device) error {
 		return nil
 	}
 	a.infof("Checking each op once on %s.", cuda.Identity(d))
-	if check := checkup.Ops(d); !check.OK {
+	if check := checkup.Run(checkup.OpsCheck, d); !check.OK {
 		return fmt.Errorf("the GPU failed its checks: %s\n`goyolox doctor` shows more, and --skip-doctor trains anyway", check.Detail)
 	}
 	record.Write()

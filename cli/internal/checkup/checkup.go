@@ -28,14 +28,27 @@ func HostOps(host device.Device) Check {
 	return compareOps(host, reference.New(device.F32, host.Traits().ChannelMultiple), "float64")
 }
 
-// Ops compares each op of a device with the CPU's.
-func Ops(d device.Device) Check {
+// The names of the checks. Those of a step need a deterministic device.
+const (
+	OpsCheck           = "ops"
+	denseStepCheck     = "step of a dense model"
+	depthwiseStepCheck = "step of a depthwise model"
+)
+
+// GPUChecks lists what Run takes.
+var GPUChecks = []string{OpsCheck, denseStepCheck, depthwiseStepCheck}
+
+// Run compares a device with the CPU.
+func Run(name string, d device.Device) Check {
 	host, err := cpu.Open(cpu.Config{Threads: 1})
 	if err != nil {
-		return Check{Name: "ops", Detail: err.Error()}
+		return Check{Name: name, Detail: err.Error()}
 	}
 	defer host.Close()
-	return compareOps(d, host, "the CPU")
+	if name == OpsCheck {
+		return compareOps(d, host, "the CPU")
+	}
+	return checkStep(name, d, host)
 }
 
 // compareOps goes on after a failure, and names the op, shape and precision of each.
@@ -55,9 +68,9 @@ func compareOps(d, want device.Device, wantName string) Check {
 		}
 	}
 	if len(failures) > 0 {
-		return Check{Name: "ops", Detail: strings.Join(failures, "\n")}
+		return Check{Name: OpsCheck, Detail: strings.Join(failures, "\n")}
 	}
-	return Check{Name: "ops", OK: true, Detail: fmt.Sprintf("%d cases agree with %s", len(cases), wantName)}
+	return Check{Name: OpsCheck, OK: true, Detail: fmt.Sprintf("%d cases agree with %s", len(cases), wantName)}
 }
 
 // Record is the cache's memory that something has passed its checks.

@@ -27,13 +27,10 @@ var stepSize = sample.Size{Height: 128, Width: 160}
 // pixels win the pools and so spoils the layers near them: there the limit is for the median layer, not the worst.
 var stepLimits = map[device.Type]float64{device.F32: 2e-3, device.F16: 0.15, device.BF16: 0.5}
 
-// Step compares a training step of a small model on a deterministic device with the CPU's. Rounding can tip
+// checkStep compares a training step of a small model on a deterministic device with the CPU's. Rounding can tip
 // SimOTA's close calls, which changes the gradients by far more than any error, so it is given the CPU's assignment.
-func Step(d, host device.Device, depthwise bool) Check {
-	check := Check{Name: "step of a dense model"}
-	if depthwise {
-		check.Name = "step of a depthwise model"
-	}
+func checkStep(name string, d, host device.Device) Check {
+	check, depthwise := Check{Name: name}, name == depthwiseStepCheck
 	differences, replay, err := compareSteps(d, host, models.Config{Width: 8, Depth: 1, Depthwise: depthwise, Classes: len(shapes.Classes)})
 	if err != nil {
 		check.Detail = err.Error()

@@ -36,7 +36,6 @@ type Device struct {
 	Properties
 	config   Config
 	target   kernels.Target
-	id       cu.Device
 	context  cu.CUContext
 	versions string // of the driver and cuDNN
 
@@ -64,18 +63,18 @@ func Open(c Config) (*Device, error) {
 		return nil, usage.Errorf("--tune chooses by timing, which does not repeat: drop it or --deterministic")
 	}
 	d := &Device{config: c, functions: map[string]cu.Function{}, plans: map[cudnn.Problem]*plan{}}
-	var err error
-	if d.id, d.Properties, err = find(c.Index); err != nil {
+	id, properties, err := find(c.Index)
+	if err != nil {
 		return nil, err
 	}
-	d.target.SMs = d.SMs
+	d.Properties, d.target.SMs = properties, properties.SMs
 	if d.target.Type, err = d.activations(c.Precision); err != nil {
 		return nil, err
 	}
 	if d.versions, err = d.loadCuDNN(); err != nil {
 		return nil, err
 	}
-	if d.context, err = d.id.RetainPrimaryCtx(); err != nil {
+	if d.context, err = id.RetainPrimaryCtx(); err != nil {
 		return nil, fmt.Errorf("GPU %d: %w", c.Index, driver.Check("cuDevicePrimaryCtxRetain", err))
 	}
 	if err := d.do(d.start); err != nil {
@@ -188,7 +187,8 @@ func (d *Device) Workspace(ops []device.Op) int {
 
 var errClosed = errors.New("the GPU has been closed")
 
-// Close implements device.Device.
+// Close implements device.Device. The context stays until the process ends: its last release would reset it,
+// under the kernels that cuDNN has loaded once and for all.
 func (d *Device) Close() error {
 	if d.failed() != nil {
 		return nil
@@ -197,5 +197,5 @@ func (d *Device) Close() error {
 		return cmp.Or(driver.Check("cuCtxSynchronize", cu.Synchronize()), d.resources.releaseAll())
 	})
 	d.fail(errClosed)
-	return cmp.Or(err, driver.Check("cuDevicePrimaryCtxRelease", d.id.ReleasePrimaryCtx()))
+	return err
 }
