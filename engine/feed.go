@@ -27,12 +27,14 @@ type feed struct {
 	loader   *augment.Loader
 	runner   *step.Runner
 	ring     *step.HostReducer // nil for one rank, or when the device has its own reducer
+	reducer  device.Reducer    // the ring or the device's own
 	depth    int
 
 	halt    error  // why this rank wants the run to stop; from then on it vetoes every step
 	pending []Step // Batch is nil where this rank vetoed
 	notes   []float32
 	clock   time.Time
+	waited  time.Duration // of the reducer's total, what steps have reported
 }
 
 type outcome struct {
@@ -76,11 +78,13 @@ func (f *feed) submit(ctx context.Context, index int, wantsSave bool) error {
 	f.notes[noteBadImages] = float32(len(f.loader.Stats().BadFiles))
 	f.notes[noteDataWaits+f.group.Rank()] = float32(s.DataWait.Seconds())
 
-	waited := f.communicationWait()
 	if err := f.runner.Submit(in); err != nil {
 		return err
 	}
-	s.CommunicationWait = f.communicationWait() - waited
+	if f.reducer != nil { // with NCCL, this is the wait of an earlier step
+		s.CommunicationWait = f.reducer.Waited() - f.waited
+		f.waited += s.CommunicationWait
+	}
 	f.pending = append(f.pending, s)
 	return nil
 }
@@ -102,13 +106,6 @@ func untilFailure(ctx context.Context, group allreduce.Group) (context.Context, 
 		}
 	}()
 	return ctx, cancel
-}
-
-func (f *feed) communicationWait() time.Duration {
-	if f.ring == nil {
-		return 0
-	}
-	return f.ring.Waited()
 }
 
 // collect waits for the oldest step. The caller releases its batch.

@@ -57,7 +57,7 @@ func (t *trainer) open() (err error) {
 		}
 		steps.Reducer = t.feed.ring
 	}
-	steps.Sizes = t.Schedule.Sizes(t.done, t.end)
+	t.feed.reducer, steps.Sizes = steps.Reducer, t.Schedule.Sizes(t.done, t.end)
 	if t.feed.runner, err = step.New(t.Device, steps, state); err != nil {
 		return err
 	}

@@ -96,5 +96,7 @@ type Reducer interface {
 	Start(q Queue, p Ptr, count int) error
 	// Finish holds the queue's later work until all started sums are done. It may block.
 	Finish(q Queue) error
+	// Waited is the total time for which the device has stood idle in Finish, in the steps that are done.
+	Waited() time.Duration
 	Close() error
 }

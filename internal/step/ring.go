@@ -95,7 +95,7 @@ func (r *HostReducer) Finish(q device.Queue) error {
 	return err
 }
 
-// Waited is the total time for which the device has stood idle in Finish.
+// Waited implements device.Reducer.
 func (r *HostReducer) Waited() time.Duration { return r.waited }
 
 // Close implements device.Reducer. If a step was left unfinished, sum must have been made to fail first.

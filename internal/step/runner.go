@@ -111,15 +111,14 @@ func (r *Runner) Submit(in Input) error {
 		r.earlierPasses(&chain, f, p, in)
 		r.ingest(&chain, f, p, in, c.Passes-1)
 	}
+	// Behind the pass, this copy could wait in a GPU's copy engine, ahead of the next batch's upload.
+	chain.Upload(r.compute, c.tail(&r.memory).Add(vetoIndex*floatBytes), f.fillNotes(in))
 	for i, b := range r.buckets {
 		if !in.Veto {
 			chain.Run(r.compute, p.segments[i])
 			if b.merge != nil {
 				chain.Run(r.compute, b.merge)
 			}
-		}
-		if i == len(r.buckets)-1 {
-			chain.Upload(r.compute, c.tail(&r.memory).Add(vetoIndex*floatBytes), f.fillNotes(in))
 		}
 		if c.Reducer != nil {
 			chain.Do(func() error { return c.Reducer.Start(r.compute, r.memory.grads.Add(b.first*floatBytes), b.count) })

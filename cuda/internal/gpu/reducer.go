@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"goyolox/cuda/internal/driver"
@@ -35,7 +34,7 @@ type Reducer struct {
 	open    bool    // sums have been started and not yet finished
 	pending []stall // oldest first
 	spare   []stall
-	waited  atomic.Int64
+	waited  time.Duration
 
 	closing, stopped chan struct{}
 }
@@ -120,8 +119,13 @@ func (r *Reducer) takeStall() (s stall, err error) {
 	return s, err
 }
 
-// Waited is the total time for which the GPU has stood idle in Finish. It lags by a tenth of a second.
-func (r *Reducer) Waited() time.Duration { return time.Duration(r.waited.Load()) }
+// Waited implements device.Reducer.
+func (r *Reducer) Waited() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_ = r.device.do(r.retire) // the watchdog reports a failure
+	return r.waited
+}
 
 func (r *Reducer) watch() {
 	defer close(r.stopped)
@@ -169,7 +173,7 @@ func (r *Reducer) retire() error {
 		if err != nil {
 			return err
 		}
-		r.waited.Add(int64(idle))
+		r.waited += idle
 		r.pending, r.spare = r.pending[1:], append(r.spare, s)
 	}
 	return nil

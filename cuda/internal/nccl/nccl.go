@@ -16,6 +16,7 @@ import "C"
 
 import (
 	"fmt"
+	"os"
 	"sync"
 	"unsafe"
 
@@ -33,8 +34,17 @@ func (i Info) String() string {
 	return fmt.Sprintf("%d.%d.%d", i.Version/10000, i.Version/100%100, i.Version%100)
 }
 
+const lateConnection = "NCCL_RUNTIME_CONNECT"
+
 // Load loads NCCL, once. It must succeed before anything else here is used.
 var Load = sync.OnceValues(func() (Info, error) {
+	// By default NCCL connects, and takes GPU memory, inside the first sum. That is after the batch has been
+	// fitted to the free memory, and outside the time limit on joining.
+	if _, chosen := os.LookupEnv(lateConnection); !chosen {
+		if err := os.Setenv(lateConnection, "0"); err != nil {
+			return Info{}, err
+		}
+	}
 	lib, err := library.Find("libnccl.so.2")
 	if err != nil {
 		return Info{}, err
