@@ -15,7 +15,8 @@
 #ifndef KERNEL
 #define KERNEL(name, Args, blocks, body) \
     extern "C" __global__ void __launch_bounds__(THREADS, blocks) name(const __grid_constant__ Args a) { body; }
-#define INLINE static __device__ __forceinline__
+// Not static: that puts a hash of the checkout's path into the PTX, whose bytes must repeat.
+#define INLINE __device__ __forceinline__
 #define METHOD __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #endif
