@@ -92,7 +92,7 @@ func (f *evalFlags) gather(flags *pflag.FlagSet, overrides []string) (notes []st
 			return nil, usage.Errorf("--save-detections: %w", err)
 		}
 	}
-	return notes, f.detectFlags.validate()
+	return notes, f.validate()
 }
 
 func sameFile(a, b string) bool {
@@ -143,7 +143,7 @@ func (a *app) scoreWeights(ctx context.Context, f *evalFlags, group allreduce.Gr
 	if err != nil {
 		return err
 	}
-	defer func() { _ = h.close() }()
+	defer a.closeHardware(h)
 	config := a.detectConfig(&f.detectFlags, h, f.inputSize(w, shape), int(f.batch), source.Len())
 	if err := agreeOnEvaluation(group, w, source, config); err != nil {
 		return err

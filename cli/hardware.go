@@ -44,7 +44,7 @@ func (a *app) openHardware(f *hardwareFlags, group allreduce.Group) (h *hardware
 		h.device, err = cpu.Open(cpu.Config{Threads: h.plan.Threads})
 	}
 	if err != nil {
-		_ = h.close()
+		a.closeHardware(h)
 		return nil, err
 	}
 	traits := h.device.Traits()
@@ -81,12 +81,16 @@ func splitCPUs(f *hardwareFlags, group allreduce.Group, gpu bool) (budget.Plan, 
 
 func (h *hardware) gpu() bool { return h.device.Traits().Kind != "cpu" }
 
-func (h *hardware) close() (err error) {
+// closeHardware only warns of a failure, since the command's outcome is settled by then.
+func (a *app) closeHardware(h *hardware) {
+	var err error
 	if h.reducer != nil {
 		err = h.reducer.Close()
 	}
 	if h.device != nil {
 		err = cmp.Or(err, h.device.Close())
 	}
-	return err
+	if err != nil {
+		a.warnf("The device was not released cleanly: %v.", err)
+	}
 }

@@ -84,7 +84,7 @@ func (a *app) predict(ctx context.Context, f *predictFlags, paths []string) erro
 	if err != nil {
 		return err
 	}
-	defer func() { _ = h.close() }() // the outcome is settled
+	defer a.closeHardware(h)
 	detector, err := engine.NewDetector(h.device, w, a.detectConfig(&f.detectFlags, h, f.inputSize(w, shape), f.batch, len(photos)))
 	if err != nil {
 		return err

@@ -77,7 +77,7 @@ func (a *app) train(ctx context.Context, f *trainFlags, group allreduce.Group) e
 
 func (j *job) close() {
 	if j.hardware != nil {
-		_ = j.hardware.close() // the outcome is settled
+		j.closeHardware(j.hardware)
 	}
 	if j.dir != nil {
 		j.dir.Close()

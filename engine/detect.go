@@ -83,7 +83,10 @@ func NewDetector(d device.Device, w *checkpoint.Weights, c DetectConfig) (*Detec
 func newDetector(d device.Device, model *graph.Model, c DetectConfig) (*Detector, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	network, err := infer.New(d, model, c.Batch, c.Size)
-	return &Detector{config: c, network: network}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Detector{config: c, network: network}, nil
 }
 
 // Close releases the detector's memory.

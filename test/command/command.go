@@ -19,7 +19,7 @@ import (
 	"goyolox/internal/shapes"
 )
 
-// AsProgram, set in the environment, makes the test binary behave as goyolox.
+// AsProgram is the environment variable that makes the test binary behave as goyolox.
 const AsProgram = "GOYOLOX_TEST_AS_PROGRAM"
 
 var scratch string

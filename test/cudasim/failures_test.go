@@ -14,6 +14,9 @@ import (
 // After these, the device goes on with plain launches.
 var captureCalls = []string{"cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags", "cuGraphDestroy"}
 
+// These come when the run is saved and over.
+var closingCalls = []string{"cuCtxSynchronize", "cuEventDestroy", "cuStreamDestroy", "cuModuleUnload", "cudnnDestroy"}
+
 // Each call that a run makes is failed in turn, from its first use; and the busiest also in mid-run.
 func TestEveryStatusIsChecked(t *testing.T) {
 	run, start, log := append(micro(t), "--device", "cuda", "--size", "32", "--multiscale", "0", "--resume"), t.TempDir(), filepath.Join(t.TempDir(), "calls")
@@ -36,6 +39,8 @@ func TestEveryStatusIsChecked(t *testing.T) {
 				p.Expect(0)
 			case slices.Contains(captureCalls, call):
 				p.Expect(0, "launched one by one", call)
+			case slices.Contains(closingCalls, call):
+				p.Expect(0, "not released cleanly", call)
 			default:
 				p.Expect(max(1, min(p.Status(), 2)), call)
 			}

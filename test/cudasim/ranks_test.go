@@ -39,9 +39,10 @@ func TestRanksTrainAsOneProcessDoes(t *testing.T) {
 
 func TestNCCLFailuresAreNamed(t *testing.T) {
 	run := append(micro(t), "-d", "2", "--max-steps", "4")
-	for _, call := range []string{"ncclGetUniqueId", "ncclCommInitRank", "ncclAllReduce", "ncclCommDestroy"} {
+	for _, call := range []string{"ncclGetUniqueId", "ncclCommInitRank", "ncclAllReduce"} {
 		simulated(t, "CUDASIM_FAIL="+call, run).Expect(1, call)
 	}
+	simulated(t, "CUDASIM_FAIL=ncclCommDestroy", run).Expect(0, "not released cleanly", "ncclCommDestroy")
 	simulated(t, "CUDASIM_FAIL=ncclCommGetAsyncError", run, "--max-steps", 100, "--epochs", 100).Expect(1, "NCCL: simulated failure")
 }
 

@@ -23,8 +23,9 @@
     X(cuDevicePrimaryCtxSetFlags) X(cuFuncGetAttribute) X(cuFuncSetCacheConfig) X(cuFuncSetSharedMemConfig) \
     X(cuGraphAddChildGraphNode) X(cuGraphAddDependencies) X(cuGraphAddEmptyNode) X(cuGraphAddHostNode) \
     X(cuGraphAddKernelNode) X(cuGraphAddMemcpyNode) X(cuGraphAddMemsetNode) X(cuGraphClone) X(cuGraphCreate) \
-    X(cuGraphDestroyNode) X(cuGraphGetEdges) X(cuLinkAddData) X(cuLinkAddFile) X(cuLinkCreate) X(cuMemAdvise) \
-    X(cuMemAllocManaged) X(cuMemAllocPitch) X(cuMemGetAddressRange) X(cuMemPrefetchAsync) X(cuMemcpy) X(cuMemcpy2D) \
+    X(cuGraphDestroyNode) X(cuGraphGetEdges) X(cuLinkAddData) X(cuLinkAddFile) X(cuLinkComplete) X(cuLinkCreate) \
+    X(cuLinkDestroy) X(cuMemAdvise) X(cuMemAllocManaged) X(cuMemAllocPitch) X(cuMemGetAddressRange) \
+    X(cuMemPrefetchAsync) X(cuMemcpy) X(cuMemcpy2D) \
     X(cuMemcpy2DAsync) X(cuMemcpy2DUnaligned) X(cuMemcpy3D) X(cuMemcpy3DAsync) X(cuMemcpy3DPeer) \
     X(cuMemcpy3DPeerAsync) X(cuMemcpyAsync) X(cuMemcpyAtoA) X(cuMemcpyAtoD) X(cuMemcpyAtoH) X(cuMemcpyAtoHAsync) \
     X(cuMemcpyDtoA) X(cuMemcpyDtoD) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyHtoA) X(cuMemcpyHtoAAsync) \
