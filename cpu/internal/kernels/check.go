@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 
 	"goyolox/internal/device"
 )
@@ -53,6 +54,9 @@ func check(op device.Op) error {
 func checkShape(t device.Tensor, n, h, w, c int) error {
 	if t.Type != device.F32 || t.N != n || t.H != h || t.W != w || t.C != c || min(n, h, w, c) < 1 {
 		return fmt.Errorf("a tensor is %v %dx%dx%dx%d, where a non-empty fp32 %dx%dx%dx%d belongs", t.Type, t.N, t.H, t.W, t.C, n, h, w, c)
+	}
+	if t.Pixels() > math.MaxInt32/2 { // the kernels count them in an int
+		return fmt.Errorf("a tensor of %dx%dx%dx%d is too large; use a smaller batch", n, h, w, c)
 	}
 	return nil
 }

@@ -143,7 +143,7 @@ func (w *winograd) emitBatches() {
 		w.filter_gradients = reserveMatrices(w.shared, C.WINOGRAD_FILTERS, w.ins, tileStride(w.outs))
 	}
 	tasksPerRun := parts(w.ins, transformBlock) + 2*parts(w.outs, transformBlock)
-	for {
+	for !w.sizing { // which must be quick for any batch, however far from fitting
 		w.next_count = C.int(min(batch, w.tiles-int(w.first+w.count)))
 		emit(w.plan, C.KERNEL_winograd_transform, tasksPerRun*parts(int(max(w.count, w.next_count)), int(w.run)), w.winogradArgs)
 		if w.next_count == 0 {
