@@ -82,7 +82,7 @@ type processor struct {
 func (p *processor) Traits() device.Traits {
 	return device.Traits{
 		Kind: "cpu", Name: fmt.Sprintf("%s (%s)", modelName(), p.pool.Name),
-		Activations: device.F32, ChannelMultiple: kernels.ChannelMultiple,
+		Activations: device.F32, ChannelMultiple: kernels.ChannelMultiple, ComputeBound: true,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"goyolox/internal/checkpoint"
@@ -39,6 +40,7 @@ func Train(ctx context.Context, c Config) (Result, error) {
 	}
 	err := t.open()
 	if err == nil {
+		debug.FreeOSMemory() // the host's copies of the state; steps make no garbage that would have them collected
 		err = t.run(ctx)
 	}
 	if err == nil && c.OnEnd != nil {

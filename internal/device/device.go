@@ -24,6 +24,7 @@ type Traits struct {
 	Activations     Type   // of activations and their gradients
 	ChannelMultiple int    // 4 or 8; tensors are padded with zero channels up to it
 	Asynchronous    bool   // whether queued work may still be running when a call returns
+	ComputeBound    bool   // whether a pass over a tensor costs little beside a dense 3x3 convolution of it
 }
 
 // Device is one CPU or GPU. Any goroutine may call it.

@@ -41,6 +41,7 @@ func (l *lowering) backward(g *Graph) {
 		switch n.Kind {
 		case normInput:
 			norm := n.forward
+			l.recomputeInput(norm.Inputs[0])
 			l.packed[n] = l.own(norm.Inputs[0])
 			l.emit(norm.Layer, device.NormBackward{
 				X: l.packed[n], Affine: floatAt(l.state, norm.Layer.Affine), Saved: l.saved[norm].Ptr,
@@ -72,6 +73,26 @@ func (l *lowering) backward(g *Graph) {
 			l.emit(nil, device.PoolBackward{DY: l.single(l.gradient(n.Inputs[0])), Argmax: l.saved[n.forward], DX: l.compute(n)})
 		}
 	}
+}
+
+// recomputeInput makes the input of a dense 3x3 convolution again, from before its activation, so that
+// the forward pass need not keep it.
+func (l *lowering) recomputeInput(conv *Node) {
+	input, filter := conv.Inputs[0], conv.Layer.Filter
+	switch {
+	case !l.traits.ComputeBound, filter.Size == 1, filter.Depthwise:
+		return
+	case input.Kind != Norm, input.Layer.Frozen, len(input.Inputs) > 1: // a residual would have to be kept instead
+		return
+	case slices.ContainsFunc(input.readers, func(reader *Node) bool { return reader.Kind == Conv && reader != conv }):
+		return
+	}
+	delete(l.packed, input)
+	unused := func() device.Ptr { return l.temporary(device.F32, Shape{1, 1, 2, input.Shape.C}).Ptr }
+	l.emit(input.Layer, device.Norm{
+		X: l.own(input.Inputs[0]), Affine: floatAt(l.state, input.Layer.Affine),
+		Outs: []device.Window{{Tensor: l.own(input)}}, Saved: unused(), Stats: unused(),
+	})
 }
 
 // compute gives a gradient a buffer of its own.

@@ -78,3 +78,16 @@ func TestArenaReusesMemory(t *testing.T) {
 		t.Errorf("the arena has %d bytes for %d of convolution outputs", program.ArenaBytes, convOutputs)
 	}
 }
+
+func TestRecomputingShrinksTheArenaOfDenseModels(t *testing.T) {
+	for name, most := range map[string]float64{"s": 0.9, "x": 0.9, "nano": 1} {
+		_, kept := lower(t, name, false, device.Traits{ChannelMultiple: 4})
+		_, recomputed := lower(t, name, false, device.Traits{ChannelMultiple: 4, ComputeBound: true})
+		if share := float64(recomputed.ArenaBytes) / float64(kept.ArenaBytes); share > most {
+			t.Errorf("%s keeps %.2f of its arena", name, share)
+		}
+		if added := len(recomputed.Ops) - len(kept.Ops); name == "nano" && added != 0 {
+			t.Errorf("nano gains %d ops, which its cheap convolutions would not hide", added)
+		}
+	}
+}
