@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"goyolox/allreduce"
@@ -245,8 +246,9 @@ func (j *job) describe(c engine.Config) {
 	for _, note := range f.notes {
 		j.infof("%s", note)
 	}
-	j.infof("Training YOLOX-%s for %d classes: %d epochs of %d steps, batch %d, size %s (%s to %s), peak rate %g.", f.model, len(j.classes),
-		s.Epochs, s.StepsPerEpoch, c.Batch, &f.size, formatSize(s.Scaled(-s.Smaller)), formatSize(s.Scaled(s.Greater)), f.lr)
+	j.infof("Training YOLOX-%s for %s: %s of %s, batch %d, size %s (%s to %s), peak rate %g.", f.model,
+		english.Plural(len(j.classes), "class", ""), english.Plural(s.Epochs, "epoch", ""), english.Plural(s.StepsPerEpoch, "step", ""),
+		c.Batch, &f.size, formatSize(s.Scaled(-s.Smaller)), formatSize(s.Scaled(s.Greater)), f.lr)
 	if f.ema > 0 && f.ema < 1 {
 		j.infof("The weights' average looks back up to %.0f steps, or %.0f images.", 1/(1-f.ema), float64(c.Batch)/(1-f.ema))
 	}

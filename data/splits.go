@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"goyolox/data/internal/audit"
 	"goyolox/data/internal/labels"
 	"goyolox/internal/sample"
@@ -144,7 +146,7 @@ func (d *Dataset) ForTraining(ctx context.Context) (train, val sample.Source, he
 		t, v = kept, held
 		plan = fmt.Sprintf("There is no validation data, so %d more are held out for it; --val none trains on all.", len(heldOut))
 	}
-	d.config.Log.Info(fmt.Sprintf("Training on %d images of %d classes (%s). %s", t.source.Len(), len(d.classes), d.format, plan))
+	d.config.Log.Info(fmt.Sprintf("Training on %d images of %s (%s). %s", t.source.Len(), english.Plural(len(d.classes), "class", ""), d.format, plan))
 	switch {
 	case v == nil:
 	case v.files != nil:

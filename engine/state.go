@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"goyolox/internal/checkpoint"
 	"goyolox/internal/device"
 	"goyolox/internal/params"
@@ -57,8 +59,8 @@ func (t *trainer) loadStart(live []float32) error {
 	total := len(layout.Entries())
 	switch {
 	case len(reset) > 0:
-		t.Log.Info(fmt.Sprintf("Loaded %d of %d tensors from %s. Reset the %d of %s*, as the dataset has %d classes.",
-			total-len(reset), total, start.Path, len(reset), classPredictors, len(t.Classes)))
+		t.Log.Info(fmt.Sprintf("Loaded %d of %d tensors from %s. Reset the %d of %s*, as the dataset has %s.",
+			total-len(reset), total, start.Path, len(reset), classPredictors, english.Plural(len(t.Classes), "class", "")))
 	case start.Classes != nil && kept < len(t.Classes):
 		t.Log.Info(fmt.Sprintf("Loaded %d tensors from %s. In %s*, kept the %d classes that it has by name and reset the other %d.",
 			total, start.Path, classPredictors, kept, len(t.Classes)-kept))

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"goyolox/internal/usage"
 )
 
@@ -108,9 +110,4 @@ func portion(total, rank, ranks int) int {
 	return max((total+ranks-1-rank)/ranks, 1)
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
