@@ -107,6 +107,8 @@ type boundedReader struct {
 // lengthPrefixed is the opcodes that are followed by a length of four or eight bytes.
 const lengthPrefixed = "BTX\x8b\x8d\x8e\x95\x96"
 
+const opFrame = 0x95
+
 func (r *boundedReader) ReadByte() (b byte, err error) {
 	r.opcode, err = r.Reader.ReadByte()
 	return r.opcode, err
@@ -120,7 +122,12 @@ func (r *boundedReader) Read(p []byte) (int, error) {
 			return 0, io.ErrUnexpectedEOF
 		}
 	}
-	r.opcode = 0
+	if n == 8 && r.opcode == opFrame {
+		clear(p) // frames are optional, and gopickle would read a full one from its own copy
+	}
+	if r.opcode = 0; n == 1 { // the opcode after a frame comes this way
+		r.opcode = p[0]
+	}
 	return n, err
 }
 

@@ -141,6 +141,16 @@ func TestDamagedPthNeverCrashes(t *testing.T) {
 	}
 }
 
+func TestHugeLengthInAFrameIsNotAllocated(t *testing.T) {
+	const terabyte = "\x8e\x00\x00\x00\x00\x00\x01\x00\x00"
+	for _, frame := range []string{terabyte, legacyMagic + terabyte} {
+		content := le.AppendUint64([]byte("\x80\x04\x95"), uint64(len(frame)))
+		if _, err := (storages{}).unpickle(bytes.NewReader(append(content, frame...))); err == nil || err.Error() != "it ends inside its pickle" {
+			t.Errorf("%q: got %v", frame, err)
+		}
+	}
+}
+
 func TestPthRoundTrip(t *testing.T) {
 	f := smallFile(map[string]string{"goyolox.classes": `["猫"]`})
 	content := written(t, f.WritePth)
