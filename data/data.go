@@ -14,6 +14,7 @@ import (
 	"goyolox/data/internal/locate"
 	"goyolox/data/internal/shard"
 	"goyolox/internal/sample"
+	"goyolox/internal/urls"
 	"goyolox/internal/usage"
 )
 
@@ -73,6 +74,7 @@ func open(ctx context.Context, config Config) (*Dataset, error) {
 		return nil, err
 	}
 	d.config = config
+	d.config.Data = urls.Redact(config.Data) // from here on it is only shown
 	if config.Val != "" && config.Val != NoVal {
 		other, err := read(ctx, config, "--val", config.Val)
 		if err != nil {
@@ -106,6 +108,11 @@ func read(ctx context.Context, config Config, flag, path string) (*Dataset, erro
 	} else if err != nil {
 		return nil, usage.Errorf("%s: %w", flag, err)
 	}
+	only := ""
+	if flag == "--val" {
+		only = labels.Val
+	}
+	found.PreferOwnImages(ctx, path, config.Images, only)
 	d := &Dataset{format: found.Format, splits: map[string]*split{}, problems: found.Problems}
 	for name, set := range found.Splits {
 		if len(set.Images) > 0 || name == labels.Train {

@@ -84,6 +84,25 @@ func TestLayoutsAreDetected(t *testing.T) {
 		"splits that share --images": {files: tree{
 			"l/classes.txt": "cat", "l/train/labels/a.txt": catLine, "l/val/labels/b.txt": catLine, "p/a.jpg": "", "p/b.jpg": "",
 		}, data: "l", images: "p", want: "train: p/a.jpg@; val: p/b.jpg@"},
+		"YOLO images beside val/ are for training": {files: tree{
+			"classes.txt": "cat", "images/a.jpg": "", "labels/a.txt": catLine, "images/val/b.jpg": "", "labels/val/b.txt": catLine,
+		}, want: "train: images/a.jpg@; val: images/val/b.jpg@"},
+		"and so is a folder of another name": {files: tree{
+			"classes.txt": "cat", "images/day1/a.jpg": "", "labels/day1/a.txt": catLine, "images/val/b.jpg": "", "labels/val/b.txt": catLine,
+		}, want: "train: images/day1/a.jpg@; val: images/val/b.jpg@"},
+		"and VOC files beside val/": {files: tree{"Annotations/a.xml": catXML, "Annotations/val/b.xml": catXML, "images/a.jpg": "", "images/val/b.jpg": ""},
+			want: "train: images/a.jpg@; val: images/val/b.jpg@"},
+		"--images train leaves --val its twin": {files: tree{"l/a.json": catJSON("0.png"), "l/b.json": catJSON("0.png"), "p/train/0.png": "", "p/val/0.png": ""},
+			data: "l/a.json", val: "l/b.json", images: "p/train", want: "train: p/train/0.png@; val: p/val/0.png@"},
+		"or the images beside its labels": {files: tree{
+			"l/a.json": catJSON("0.png"), "p/train/images/0.png": "", "v/classes.txt": "cat", "v/0.txt": catLine, "v/0.png": "",
+		}, data: "l/a.json", val: "v", images: "p/train/images", want: "train: p/train/images/0.png@; val: v/0.png@"},
+		"as it does a dataset's own val": {files: tree{"train.json": catJSON("0.png"), "val.json": catJSON("0.png"), "train/0.png": "", "val/0.png": ""},
+			images: "train", want: "train: train/0.png@; val: val/0.png@"},
+		"but serves one that has none": {files: tree{"train.json": catJSON("0.png"), "val.json": catJSON("1.png"), "p/train/0.png": "", "p/train/1.png": ""},
+			images: "p/train", want: "train: p/train/0.png@; val: p/train/1.png@"},
+		"--images val with one file": {files: tree{"x.json": catJSON("0.png"), "train/0.png": "", "val/0.png": ""},
+			data: "x.json", images: "val", want: "train: val/0.png@"},
 		"YOLO without names": {files: tree{"images/a.jpg": "", "labels/a.txt": "2" + catLine[1:]}, want: "train: images/a.jpg 2 10 20 30 40"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,6 +150,8 @@ func TestUnusableLayoutsSayWhatToDo(t *testing.T) {
 		"HEIC":                           {"a.json": catJSON("a.jpg"), "a.jpg": "\x00\x00\x00\x18ftypheic"},
 		"no box to train on":             {"classes.txt": "cat", "a.jpg": "", "a.txt": "0 0.5 0.5 0 0"},
 		"names for train, has no images": {"data.yaml": "train: gone/train\nval: val\nnames: [cat]", "val/a.jpg": "", "val/a.txt": catLine},
+		"../extra/images/train does not": {"data.yaml": "train: [../extra/images/train, images/train]\nnames: [cat]", "images/train/a.jpg": "", "labels/train/a.txt": catLine},
+		"/day2/images does not exist":    {"data.yaml": "train: /day1/images\nval: /day2/images\nnames: [cat]", "images/a.jpg": "", "labels/a.txt": catLine},
 		"declares 2 classes":             {"data.yaml": "train: .\nnc: 2\nnames: [cat]", "a.jpg": "", "a.txt": catLine},
 		"no train split, only val an":    {"val/a.xml": catXML, "test/a.xml": catXML},
 	} {
@@ -139,5 +160,26 @@ func TestUnusableLayoutsSayWhatToDo(t *testing.T) {
 			_, _, _, err = d.ForTraining(t.Context())
 		}
 		wantUsage(t, err, want)
+	}
+}
+
+func TestLabelsOutsideTheSplitsAreReported(t *testing.T) {
+	for _, c := range []struct {
+		leftOut string
+		files   tree
+	}{
+		{"images/train_aug", tree{"images/train/a.jpg": "", "labels/train/a.txt": catLine, "images/train_aug/b.jpg": "", "labels/train_aug/b.txt": catLine}},
+		{"images", tree{"images/train/a.jpg": "", "labels/train/a.txt": catLine, "images/b.jpg": "", "labels/b.txt": catLine}},
+		{"images/more", tree{"images/train/a.jpg": "", "labels/a.txt": catLine, "images/more/b.jpg": "", "labels/b.txt": catLine}},
+		{"labels/more", tree{"images/a.jpg": "", "labels/train/a.txt": catLine, "images/b.jpg": "", "labels/more/b.txt": catLine}},
+		{"Annotations/more", tree{"images/train/a.jpg": "", "Annotations/train/a.xml": catXML, "Annotations/more/b.xml": catXML}},
+		{"train_aug", tree{"train/a.jpg": "", "train/a.xml": catXML, "train_aug/b.jpg": "", "train_aug/b.xml": catXML}},
+	} {
+		c.files["classes.txt"] = "cat"
+		root := c.files.write(t)
+		report, err := Check(t.Context(), Config{Data: root}, input)
+		if err != nil || kinds(report) != "ignored" || report.Problems[0].File != filepath.Join(root, c.leftOut) || report.Splits["train"].Images != 1 {
+			t.Errorf("%s: %+v, %v", c.leftOut, report, err)
+		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"goyolox/data/internal/audit"
 	"goyolox/data/internal/labels"
 	"goyolox/data/internal/shard"
-	"goyolox/data/internal/storage"
+	"goyolox/internal/urls"
 	"goyolox/internal/usage"
 )
 
@@ -25,7 +25,7 @@ func isShards(path string) bool {
 
 // readShards opens a pattern or an index, which is one split, or the tars in a folder.
 func readShards(ctx context.Context, config Config, flag, path string) (*Dataset, error) {
-	origin := storage.Redact(path)
+	origin := urls.Redact(path)
 	var locations map[string][]string
 	if shard.Is(path) {
 		all, err := shard.Expand(path)
@@ -112,8 +112,8 @@ func (d *Dataset) checkPackable(ctx context.Context, dir string, shardImages int
 	switch {
 	case dir == "":
 		return usage.Errorf("--out is required: give a folder for the shards")
-	case storage.IsURL(dir):
-		return usage.Errorf("--out: pack writes to a folder; copy that to %s afterwards", storage.Redact(dir))
+	case urls.Is(dir):
+		return usage.Errorf("--out: pack writes to a folder; copy that to %s afterwards", urls.Redact(dir))
 	case shardImages < 1:
 		return usage.Errorf("--shard-images is %d; give 1 or more", shardImages)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -62,6 +63,9 @@ func (d *Dataset) ForEvaluation(ctx context.Context, name string, classes []stri
 	if err != nil {
 		return nil, err
 	}
+	if s == d.splits[labels.Train] && labels.SplitOf(name) == labels.Val && !namedForScoring(d.config.Data) {
+		d.config.Log.Warn(fmt.Sprintf("%s has no val split, so all its images are scored. Any that the weights were trained on flatter the AP.", d.config.Data))
+	}
 	source := s.source
 	if s.files != nil {
 		if err := audit.Reachable(ctx, s.files); err != nil {
@@ -79,6 +83,13 @@ func (d *Dataset) ForEvaluation(ctx context.Context, name string, classes []stri
 			d.config.Data, quoteSome(unknown), quoteSome(classes))
 	}
 	return labels.Reindexed(source, d.classes, classes), nil
+}
+
+// namedForScoring reports whether a path is like val.json or test/labels.json.
+func namedForScoring(path string) bool {
+	path = filepath.Clean(path)
+	split := cmp.Or(labels.SplitOf(filepath.Base(path)), labels.SplitOf(filepath.Base(filepath.Dir(path))))
+	return split == labels.Val || split == labels.Test
 }
 
 // unknownClasses returns the classes that have objects in source and are not among known.

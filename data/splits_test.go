@@ -50,6 +50,31 @@ func TestClassesAreMatchedByName(t *testing.T) {
 	wantUsage(t, err, "no test split, only train and val")
 }
 
+func TestASupercategoryWithBoxesInOneSplitLeavesItsNameToTheClass(t *testing.T) {
+	const categories = `{"id": 0, "name": "cell", "supercategory": "none"}, {"id": 1, "name": "cell", "supercategory": "cell"}`
+	root := tree{
+		"train.json": cocoJSON(oneImage, boxOf(0, "0,0,1,1")+","+boxOf(1, "1,1,1,1"), categories),
+		"val.json":   cocoJSON(oneImage, boxOf(1, "1,1,1,1"), categories), "a.jpg": "",
+	}.write(t)
+	if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: a.jpg cell (0) 0 0 1 1 cell 1 1 2 2; val: a.jpg cell 1 1 2 2" {
+		t.Error(got)
+	}
+}
+
+func TestScoringTheOnlySplitWarns(t *testing.T) {
+	root := tree{"all/x.json": catJSON("a.jpg"), "all/a.jpg": "", "set/train.json": catJSON("a.jpg"), "set/val.json": catJSON("a.jpg"), "set/a.jpg": ""}.write(t)
+	for _, c := range []struct {
+		data, split string
+		warns       bool
+	}{{"all", "val", true}, {"set/train.json", "val", true}, {"all", "train", false}, {"set", "val", false}, {"set/val.json", "val", false}} {
+		var log bytes.Buffer
+		d := mustOpen(t, Config{Data: root + "/" + c.data, Log: slog.New(slog.NewTextHandler(&log, nil))})
+		if _, err := d.ForEvaluation(t.Context(), c.split, nil); err != nil || strings.Contains(log.String(), "flatter the AP") != c.warns {
+			t.Errorf("%+v: %v, with the log %q", c, err, &log)
+		}
+	}
+}
+
 func TestVOCClassesAreSortedAndDifficultIsIgnoredInScoringOnly(t *testing.T) {
 	hard := strings.Replace(catXML, "<name>cat</name>", "<name>ant</name><difficult>1</difficult>", 1)
 	root := tree{"train/a.xml": catXML, "train/a.jpg": "", "val/000012.xml": hard, "val/000012.jpg": ""}.write(t)

@@ -3,12 +3,12 @@ package benchplan
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"goyolox/cli/internal/bench"
+	"goyolox/internal/urls"
 )
 
 const (
@@ -112,7 +112,10 @@ func (c Case) settle(sources map[string]map[string]string) Case {
 	return c
 }
 
-var secretParts = regexp.MustCompile(`(://)(?:[^/]*@)?([^?]*).*`)
-
-// redact leaves a URL's password and query out of results, which people share.
-func redact(text string) string { return secretParts.ReplaceAllString(text, "$1$2") }
+// redact takes a value or --flag=value, and leaves a URL's secrets out of results, which people share.
+func redact(text string) string {
+	if flag, value, found := strings.Cut(text, "="); found && strings.HasPrefix(flag, "--") {
+		return flag + "=" + urls.Redact(value)
+	}
+	return urls.Redact(text)
+}

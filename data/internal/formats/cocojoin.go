@@ -62,10 +62,9 @@ func (c *cocoFile) joinImages(file string, problems *labels.Problems) (imageOf [
 func (c *cocoFile) joinCategories(file string, problems *labels.Problems) (classes []sample.Class, classOf []int32) {
 	slices.SortStableFunc(c.categories, func(a, b cocoCategory) int { return compareIDs(a.ID, b.ID) })
 	c.categories = slices.CompactFunc(c.categories, func(a, b cocoCategory) bool { return a.Class == b.Class })
-	ids, children := make([]sample.ID, len(c.categories)), map[string]int{}
+	ids := make([]sample.ID, len(c.categories))
 	for i, category := range c.categories {
 		ids[i] = category.ID
-		children[category.parent]++
 	}
 	classOf = resolve(c.categoryRefs.list, ids, func(first, again int) {
 		problems.Addf(labels.BadLabel, file, "categories %q and %q both have the id %s: give each its own",
@@ -81,22 +80,46 @@ func (c *cocoFile) joinCategories(file string, problems *labels.Problems) (class
 		}
 	}
 
-	// A category that has no boxes and only heads others, like Roboflow's category 0, is no class.
-	index := make([]int32, len(ids))
-	for i, category := range c.categories {
-		isHeading := category.Name != "" && category.parent != category.Name && children[category.Name] > 0
-		if used[i] || !isHeading {
-			index[i] = int32(len(classes))
-			classes = append(classes, category.Class)
-		}
-	}
+	classes, index := c.classes(used, file, problems)
 	for i, category := range classOf {
 		if category >= 0 {
 			classOf[i] = index[category]
 		}
 	}
-	labels.Distinguish(classes, file, problems)
 	return classes, classOf
+}
+
+// classes returns the categories that are classes, and each one's index among them.
+// One that only heads others, like Roboflow's category 0, is a class only if it is used. As that may be
+// in one split's file alone, it must not take a name that the other files give to another.
+func (c *cocoFile) classes(used []bool, file string, problems *labels.Problems) (classes []sample.Class, index []int32) {
+	isParent := map[string]bool{}
+	for _, category := range c.categories {
+		isParent[category.parent] = true
+	}
+	var ordinary, headings []int
+	for i, category := range c.categories {
+		if category.Name == "" || category.parent == category.Name || !isParent[category.Name] {
+			ordinary = append(ordinary, i)
+		} else if used[i] {
+			headings = append(headings, i)
+		}
+	}
+	kept := slices.Concat(ordinary, headings)
+	named := make([]sample.Class, len(kept))
+	for n, i := range kept {
+		named[n] = c.categories[i].Class
+	}
+	labels.Distinguish(named, file, problems)
+	index = make([]int32, len(c.categories))
+	for place, i := range slices.Sorted(slices.Values(kept)) {
+		index[i] = int32(place)
+	}
+	classes = make([]sample.Class, len(kept))
+	for n, i := range kept {
+		classes[index[i]] = named[n]
+	}
+	return classes, index
 }
 
 // resolve returns each reference's index in ids, or -1. Ids are distinct as written,

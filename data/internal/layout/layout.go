@@ -206,6 +206,7 @@ func (f *finder) splitFolders(folder *locate.Folder) *plan {
 		for _, dir := range unlabelled {
 			f.Problems.Addf(labels.MissingSplit, dir, "this folder has no labels, and is left out")
 		}
+		f.reportLeftOut(outsideSplits(folder, func(dir string) bool { return dir != folder.Path && f.folder(dir) != nil })...)
 		return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return onlySplit(plans[dir], dir) })
 	}}
 }

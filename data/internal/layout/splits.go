@@ -81,6 +81,36 @@ func splitDirs(folder *locate.Folder) []string {
 	return dirs
 }
 
+// outsideSplits returns the folder itself and those of its subfolders that are no split's, if they hold labelled images.
+func outsideSplits(folder *locate.Folder, holds func(dir string) bool) []string {
+	dirs := []string{folder.Path}
+	for _, name := range folder.Dirs {
+		if !isSplitFolder(name) {
+			dirs = append(dirs, folder.Join(name))
+		}
+	}
+	return slices.DeleteFunc(dirs, func(dir string) bool { return !holds(dir) })
+}
+
+// withTrain adds to the splits' folders the others that may be for training, if no split is. It reports the rest.
+func (f *finder) withTrain(splits, others []string) []string {
+	hasTrain := slices.ContainsFunc(splits, func(dir string) bool { return splitOfPath(dir) == labels.Train })
+	for _, dir := range others {
+		if split := splitOfPath(dir); !hasTrain && (split == "" || split == labels.Train) {
+			splits = append(splits, dir)
+		} else {
+			f.reportLeftOut(dir)
+		}
+	}
+	return splits
+}
+
+func (f *finder) reportLeftOut(dirs ...string) {
+	for _, dir := range dirs {
+		f.Problems.Addf(labels.Ignored, dir, "it has labelled images that are in no split's folder, so they are not read: move them into one")
+	}
+}
+
 // rootsUnder lists the folders at and below base where the images of an annotation file may be: first
 // those named like the file or for its split, and base last. name is the file's stem, or the split.
 func (f *finder) rootsUnder(base, name string) []string {

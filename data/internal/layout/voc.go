@@ -31,7 +31,9 @@ func (f *finder) vocFolder(folder *locate.Folder) *plan {
 		inner := f.Disk.List(dir)
 		if dirs := matching(splitDirs(inner), f.holdsVOC); len(dirs) > 0 && dir != root {
 			return &plan{VOC, func() (Splits, error) {
-				return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return f.readVOCFolder(root, dir, true) })
+				return f.readSplits(f.withTrain(dirs, outsideSplits(inner, f.holdsVOC)), func(_, dir string) (*labels.Set, error) {
+					return f.readVOCFolder(root, dir, dir != inner.Path)
+				})
 			}}
 		}
 		nested := dir != root && len(inner.Dirs) > 0 && f.holdsVOC(inner.Join(inner.Dirs[0]))

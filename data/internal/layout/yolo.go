@@ -25,7 +25,7 @@ func (f *finder) yoloFolderNamed(folder *locate.Folder, names *formats.Names) *p
 	}
 	// Subfolders of the dataset's own folder are splits or other datasets, and not more of its images.
 	flat := imageDir == root && labelDir == root
-	read := func(imageDir, labelDir string) (*labels.Set, error) {
+	read := func(imageDir, labelDir string, flat bool) (*labels.Set, error) {
 		if names == nil {
 			found, err := f.namesNear(root, labelDir, parentOf(labelDir), imageDir, parentOf(root), parentOf(parentOf(root)))
 			if err != nil {
@@ -44,14 +44,20 @@ func (f *finder) yoloFolderNamed(folder *locate.Folder, names *formats.Names) *p
 	}
 	return &plan{YOLO, func() (Splits, error) {
 		if dirs := splitDirs(f.Disk.List(imageDir)); len(dirs) > 0 && !flat {
-			return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) {
-				return read(dir, f.parallelDir(labelDir, filepath.Base(dir)))
-			})
+			labelsOf := func(dir string) string {
+				if twin := f.parallelDir(labelDir, filepath.Base(dir)); dir != imageDir && locate.IsDir(twin) {
+					return twin
+				}
+				return labelDir
+			}
+			others := outsideSplits(f.Disk.List(imageDir), func(dir string) bool { return f.holdsYOLO(dir, labelsOf(dir), dir != imageDir) })
+			return f.readSplits(f.withTrain(dirs, others), func(_, dir string) (*labels.Set, error) { return read(dir, labelsOf(dir), dir == imageDir) })
 		}
 		if dirs := splitDirs(f.Disk.List(labelDir)); len(dirs) > 0 && !flat {
-			return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return read(imageDir, dir) })
+			f.reportLeftOut(outsideSplits(f.Disk.List(labelDir), func(dir string) bool { return f.holdsYOLO(imageDir, dir, false) })...)
+			return f.readSplits(dirs, func(_, dir string) (*labels.Set, error) { return read(imageDir, dir, false) })
 		}
-		set, err := read(imageDir, labelDir)
+		set, err := read(imageDir, labelDir, flat)
 		return Splits{labels.Train: set}, err
 	}}
 }

@@ -168,6 +168,9 @@ func (f *finder) resolve(bases []string, entry string) string {
 
 // readEntries reads splits that are each made of folders of images and of files that list images.
 func (f *finder) readEntries(origin string, bases []string, splits map[string][]string, names formats.Names) (Splits, error) {
+	if err := f.checkDistinct(origin, bases, splits); err != nil {
+		return nil, err
+	}
 	return readEach(splits, func(split string, entries []string) (*labels.Set, error) {
 		var images []formats.YOLOImage
 		for _, entry := range entries {
@@ -192,6 +195,33 @@ func (f *finder) readEntries(origin string, bases []string, splits map[string][]
 		}
 		return f.YOLO(f.ctx, origin, images, names)
 	})
+}
+
+// checkDistinct catches a missing entry that resolve, by leaving out its first folders, has taken for another.
+func (f *finder) checkDistinct(origin string, bases []string, splits map[string][]string) error {
+	existsAsWritten := func(entry string) bool {
+		return slices.ContainsFunc(bases, func(base string) bool {
+			if path.IsAbs(entry) {
+				base = ""
+			}
+			return locate.IsDir(filepath.Join(base, entry)) || locate.IsFile(filepath.Join(base, entry))
+		})
+	}
+	entryOf := map[string]string{}
+	for _, split := range labels.Splits {
+		for _, entry := range splits[split] {
+			found := f.resolve(bases, entry)
+			missing, other := entry, entryOf[found]
+			if existsAsWritten(missing) {
+				missing, other = other, missing
+			}
+			if found != "" && entryOf[found] != "" && !strings.EqualFold(missing, other) && !existsAsWritten(missing) {
+				return fmt.Errorf("%s: %s does not exist, and the nearest to it, %s, is what %s stands for: correct the path", origin, missing, found, other)
+			}
+			entryOf[found] = entry
+		}
+	}
+	return nil
 }
 
 func (f *finder) entryImages(bases []string, split, entry string) (images []formats.YOLOImage, exists bool, err error) {

@@ -21,6 +21,7 @@ import (
 	"goyolox/data/internal/storage"
 	"goyolox/internal/atomicfile"
 	"goyolox/internal/cachedir"
+	"goyolox/internal/urls"
 	"goyolox/internal/usage"
 )
 
@@ -119,7 +120,7 @@ func applyIndexes(ctx context.Context, store *storage.Store, locations []string,
 		} else if listed {
 			warn.Do(func() {
 				log.Warn(fmt.Sprintf("%s has %d bytes and %s says %d, so the index is not used for it.",
-					shards[i].object.Name, version.Size, storage.Redact(where), found.listing.Bytes))
+					shards[i].object.Name, version.Size, urls.Redact(where), found.listing.Bytes))
 			})
 		}
 	}
@@ -157,7 +158,7 @@ func readIndex(ctx context.Context, store *storage.Store, location string, log *
 func (s *opened) scanOnce(ctx context.Context, location string, announce func()) (err error) {
 	version, _ := s.object.Stat(ctx)
 	where := s.object.Name
-	if !storage.IsURL(where) {
+	if !urls.Is(where) {
 		where, _ = filepath.Abs(where)
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %q %d %q", formatVersion, where, version.Size, version.Tag))

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"goyolox/data/internal/labels"
-	"goyolox/data/internal/storage"
+	"goyolox/internal/urls"
 )
 
 // MaxShards is the most that a pattern may expand to.
@@ -26,7 +26,7 @@ var (
 
 // Is reports whether a --data value names shards: a URL, a tar, or a pattern of tars.
 func Is(location string) bool {
-	if storage.IsURL(location) {
+	if urls.Is(location) {
 		return true
 	}
 	stat, err := os.Stat(location)
@@ -38,13 +38,13 @@ func Expand(pattern string) ([]string, error) {
 	if len(pattern) > maxPatternBytes {
 		return nil, fmt.Errorf("the pattern is over %d bytes long", maxPatternBytes)
 	}
-	pattern, query := storage.SplitQuery(pattern)
-	if storage.IsURL(pattern) && !tarName.MatchString(strings.TrimRight(pattern, "}")) {
+	pattern, query := urls.SplitQuery(pattern)
+	if urls.Is(pattern) && !tarName.MatchString(strings.TrimRight(pattern, "}")) {
 		return nil, errors.New("a URL must name shards, as in s3://bucket/train-{0000..0147}.tar; goyolox pack makes them")
 	}
 	// A folder's name may have braces of its own.
 	literal := ""
-	if !storage.IsURL(pattern) {
+	if !urls.Is(pattern) {
 		for at := range len(pattern) + 1 {
 			if at == len(pattern) || pattern[at] == filepath.Separator {
 				if _, err := os.Stat(pattern[:at]); err == nil {
@@ -59,7 +59,7 @@ func Expand(pattern string) ([]string, error) {
 	}
 	var locations []string
 	for _, rest := range rests {
-		if storage.IsURL(pattern) || !strings.Contains(rest, "*") {
+		if urls.Is(pattern) || !strings.Contains(rest, "*") {
 			locations = append(locations, literal+rest+query)
 			continue
 		}
@@ -155,7 +155,7 @@ func InFolder(dir string) map[string][]string {
 // locateIndex splits a shard's location into that of its index and its own name there:
 // dir/train-0007.tar is listed in dir/train-index.json.
 func locateIndex(location string) (index, name string) {
-	path, query := storage.SplitQuery(location)
+	path, query := urls.SplitQuery(location)
 	folder := path[:strings.LastIndex(path, "/")+1]
 	name = path[len(folder):]
 	stem := strings.TrimRight(tarName.ReplaceAllString(name, ""), "0123456789")

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"goyolox/internal/urls"
 	"goyolox/internal/usage"
 )
 
@@ -83,12 +84,6 @@ func New(log *slog.Logger) (*Store, error) {
 // BytesRead counts what all reads have returned so far.
 func (s *Store) BytesRead() int64 { return s.bytesRead.Load() }
 
-// IsURL reports whether location has a scheme, and so is not a path on disk.
-func IsURL(location string) bool {
-	scheme, _, found := strings.Cut(location, "://")
-	return found && scheme != "" && !strings.ContainsAny(scheme, `/\ `)
-}
-
 // Object is a file or a stored object. It holds on to the first version that it sees.
 type Object struct {
 	// Name is the location, less any password or query.
@@ -102,7 +97,7 @@ type Object struct {
 
 // Object returns a handle on a path or a URL, without touching it.
 func (s *Store) Object(location string) (o *Object, err error) {
-	o = &Object{Name: Redact(location), store: s, remote: IsURL(location)}
+	o = &Object{Name: urls.Redact(location), store: s, remote: urls.Is(location)}
 	if !o.remote {
 		o.get = fileGetter(location)
 		return o, nil

@@ -14,6 +14,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"goyolox/internal/urls"
 )
 
 func newClient() *http.Client {
@@ -32,25 +34,6 @@ func newClient() *http.Client {
 		}
 		return nil
 	}}
-}
-
-// Redact leaves out the parts of a URL that may hold a secret: the user, the password and the query.
-func Redact(location string) string {
-	if !IsURL(location) {
-		return location
-	}
-	location, _ = SplitQuery(location)
-	scheme, rest, _ := strings.Cut(location, "://")
-	host, _, _ := strings.Cut(rest, "/")
-	return scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
-}
-
-// SplitQuery cuts a web URL before its question mark. Other locations have no query.
-func SplitQuery(location string) (path, query string) {
-	if at := strings.Index(location, "?"); at >= 0 && IsURL(location) && strings.HasPrefix(strings.ToLower(location), "http") {
-		return location[:at], location[at:]
-	}
-	return location, ""
 }
 
 func (s *Store) webGetter(location string) (getter, error) {
@@ -88,12 +71,12 @@ func endpoint(variable, defaultScheme string) (*url.URL, error) {
 	if text == "" {
 		return nil, nil
 	}
-	if !IsURL(text) {
+	if !urls.Is(text) {
 		text = defaultScheme + "://" + text
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("%s is %q; give a URL such as http://localhost:8080", variable, Redact(text))
+		return nil, fmt.Errorf("%s is %q; give a URL such as http://localhost:8080", variable, urls.Redact(text))
 	}
 	return u, nil
 }
