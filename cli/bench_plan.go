@@ -64,12 +64,12 @@ func (f *planFlags) validate() error {
 	switch {
 	case f.set.Changed("devices"):
 		return usage.Errorf("-d does not go with --plan: its worlds say how many ranks to start")
-	case sameFile(f.csv, f.plan):
-		return usage.Errorf("--csv would replace the plan %s; give another name", f.plan)
 	case f.set.Changed("steps"):
-		return checkBounds(bound{"steps", float64(f.steps), 1, mostBenchSteps})
+		if err := checkBounds(bound{"steps", float64(f.steps), 1, mostBenchSteps}); err != nil {
+			return err
+		}
 	}
-	return nil
+	return tableOutput.checkReplaceable("--csv", f.csv)
 }
 
 func (a *app) runPlan(ctx context.Context, f *planFlags) error {

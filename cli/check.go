@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"image"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -18,7 +16,6 @@ import (
 	"goyolox/data"
 	"goyolox/internal/draw"
 	"goyolox/internal/sample"
-	"goyolox/internal/usage"
 	"goyolox/models"
 )
 
@@ -86,10 +83,7 @@ func checkPreviewPath(path string) error {
 	if err := draw.CheckName(path); err != nil {
 		return fmt.Errorf("--preview: %w", err)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return usage.Errorf("--preview: %w", err)
-	}
-	return nil
+	return pictureOutput.prepare("--preview", path)
 }
 
 func drawPreview(ctx context.Context, config data.Config, f *trainFlags, path string) error {

@@ -7,8 +7,6 @@ import (
 	"hash/crc32"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -79,26 +77,13 @@ func (f *evalFlags) gather(flags *pflag.FlagSet, overrides []string) (notes []st
 	if (f.weights == "") == (f.detections == "") {
 		return nil, usage.Errorf("give either weights with -c or a results file with --detections")
 	}
-	if f.saveDetections != "" {
-		if info, err := os.Stat(f.saveDetections); err == nil && info.IsDir() {
-			return nil, usage.Errorf("--save-detections %s is a folder; give a file name", f.saveDetections)
-		}
-		for _, input := range []string{f.data, f.val, f.weights} {
-			if sameFile(f.saveDetections, input) {
-				return nil, usage.Errorf("--save-detections would replace the input %s; give another name", input)
-			}
-		}
-		if err := os.MkdirAll(filepath.Dir(f.saveDetections), 0o777); err != nil {
-			return nil, usage.Errorf("--save-detections: %w", err)
-		}
+	if sameFile(f.saveDetections, f.detections) {
+		return nil, usage.Errorf("--save-detections would replace the input %s; give another name", f.detections)
 	}
-	return notes, f.validate()
-}
-
-func sameFile(a, b string) bool {
-	first, err := os.Stat(a)
-	second, otherErr := os.Stat(b)
-	return err == nil && otherErr == nil && os.SameFile(first, second)
+	if err := f.validate(); err != nil {
+		return nil, err
+	}
+	return notes, detectionsOutput.prepare("--save-detections", f.saveDetections)
 }
 
 func (a *app) scoreFile(ctx context.Context, f *evalFlags) error {

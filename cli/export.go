@@ -107,6 +107,9 @@ func (a *app) export(ctx context.Context, f *exportFlags) error {
 	if sameFile(f.out, w.Path) {
 		return usage.Errorf("--out %s would replace the weights that it is made from; choose another name", f.out)
 	}
+	if holdsCheckpoint(f.out) {
+		return usage.Errorf("--out %s would replace a run's checkpoint, which could then not be resumed; choose another name", f.out)
+	}
 	w.Size = f.inputSize(w, shape)
 	write, err := f.writer(w, shape)
 	if err != nil {
@@ -124,6 +127,14 @@ func (a *app) export(ctx context.Context, f *exportFlags) error {
 	return a.print(map[string]any{
 		"file": f.out, "format": f.format, "model": shape.Name(), "classes": shape.Classes, "size": [2]int{w.Size.Height, w.Size.Width},
 	}, fmt.Sprintf("Wrote %s: YOLOX-%s, size %s, classes: %d.\n", f.out, shape.Name(), formatSize(w.Size), shape.Classes))
+}
+
+func holdsCheckpoint(path string) bool {
+	content, err := os.ReadFile(path)
+	if err == nil {
+		_, err = checkpoint.Parse(path, content)
+	}
+	return err == nil
 }
 
 // writer returns what writes the chosen format, having checked that w is a whole model.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"goyolox/internal/draw"
@@ -52,13 +53,16 @@ func listPhotos(paths []string, out string) ([]photo, error) {
 			photos = append(photos, photo{path, filepath.Base(path)})
 			continue
 		}
-		visited := map[string]bool{}
-		if out != "" {
-			visited[resolved(out)] = true // it holds the pictures of an earlier run
-		}
-		names, err := imagesUnder(path, "", visited)
+		names, err := imagesUnder(path, "", map[string]bool{})
 		if err != nil {
 			return nil, usage.Mark(err)
+		}
+		if out != "" && !sameFile(out, path) {
+			inOut := resolved(out) + string(filepath.Separator)
+			names = slices.DeleteFunc(names, func(name string) bool { // the pictures of an earlier run
+				file := filepath.Join(path, name)
+				return strings.HasPrefix(resolved(file), inOut) && pictureOutput.matches(file)
+			})
 		}
 		if len(names) == 0 {
 			return nil, usage.Errorf("there are no images in %s", path)
@@ -119,6 +123,9 @@ func placePictures(photos []photo, out string) error {
 		taken[strings.ToLower(name)] = true
 		if photos[i].drawn = filepath.Join(out, name); inputs[resolved(photos[i].drawn)] {
 			return usage.Errorf("--out %s would draw over the image %s; choose another folder", out, photos[i].drawn)
+		}
+		if err := pictureOutput.checkReplaceable("--out", photos[i].drawn); err != nil {
+			return err
 		}
 	}
 	return nil

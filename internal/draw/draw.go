@@ -5,19 +5,12 @@ import (
 	"image"
 	"image/color"
 	"image/draw"
-	"image/jpeg"
-	"image/png"
-	"io"
 	"math"
-	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/disintegration/gift"
 
-	"goyolox/internal/atomicfile"
 	"goyolox/internal/sample"
-	"goyolox/internal/usage"
 )
 
 // Box is a rectangle in pixels. Class picks its colour. Label may be empty.
@@ -130,26 +123,4 @@ func Sheet(pictures []image.Image, columns int) *image.RGBA {
 		draw.Draw(sheet, image.Rectangle{Min: at, Max: at.Add(p.Bounds().Size())}, p, p.Bounds().Min, draw.Src)
 	}
 	return sheet
-}
-
-// CheckName returns a usage error unless Save can tell a format from path.
-func CheckName(path string) error {
-	switch strings.ToLower(filepath.Ext(path)) {
-	case ".png", ".jpg", ".jpeg":
-		return nil
-	}
-	return usage.Errorf("%s should end in .png or .jpg", path)
-}
-
-// Save writes a PNG or a JPEG, as path's extension says.
-func Save(path string, img image.Image) error {
-	if err := CheckName(path); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		if strings.EqualFold(filepath.Ext(path), ".png") {
-			return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, img)
-		}
-		return jpeg.Encode(w, img, &jpeg.Options{Quality: 90})
-	})
 }

@@ -192,7 +192,7 @@ func TestBenchRefusesBadUsage(t *testing.T) {
 		"--steps must be from 1":       {"train", "--steps", "0"},
 		"--profile times":              {"loader", "--profile"},
 		"-d does not go with --plan":   {"--plan", plan, "-d", "2"},
-		"would replace the plan":       {"--plan", plan, "--csv", plan},
+		"not a table of bench":         {"--plan", plan, "--csv", plan},
 		"--csv:":                       {"--plan", plan, "--csv", "no/such/folder.csv"},
 		`no set "b", only a`:           {"--plan", plan, "--set", "b"},
 		"did you mean precision?":      {"--plan", writePlan(t, "  - {name: a, precison: fp32}")},

@@ -103,3 +103,6 @@ func WriteCSV(w io.Writer, rows []bench.Row) error {
 	}
 	return csv.NewWriter(w).WriteAll(records)
 }
+
+// IsCSV reports whether a file that begins with head is one that WriteCSV wrote.
+func IsCSV(head []byte) bool { return strings.HasPrefix(string(head), "case,kind,status,") }
