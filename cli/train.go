@@ -3,7 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"os"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -88,12 +88,11 @@ func (j *job) close() {
 // openFolder claims --out, and with --resume finds the checkpoint and its settings.
 func (j *job) openFolder(ctx context.Context) (err error) {
 	f := j.flags
-	if f.out == "" && f.experiment == "" {
-		if err := j.chooseModel(ctx); err != nil {
+	if f.out == "" {
+		if f.out, err = j.defaultFolder(ctx); err != nil {
 			return err
 		}
 	}
-	f.out = cmp.Or(f.out, filepath.Join("runs", cmp.Or(f.experiment, j.shape.Name())))
 	if j.group.Rank() == 0 {
 		if j.dir, err = rundir.Claim(f.out, f.resume); err != nil {
 			return err
@@ -109,13 +108,27 @@ func (j *job) openFolder(ctx context.Context) (err error) {
 		j.start, j.shape = nil, models.Config{}
 		return f.restore(j.resumed.Checkpoint)
 	}
-	j.infof("There is no checkpoint in %s yet, so the run starts afresh.", f.out)
 	saved := filepath.Join(f.out, rundir.Config)
-	if _, err := os.Stat(saved); err == nil && f.data == "" {
-		j.start, j.shape = nil, models.Config{}
-		return cmp.Or(applyConfigFile(f.set, saved), f.validate())
+	if !exists(saved) || f.data != "" && (f.describesRun() || !rundir.HoldsRun(f.out)) {
+		j.infof("There is no checkpoint in %s yet, so the run starts afresh.", f.out)
+		return nil
 	}
-	return nil
+	j.infof("There is no checkpoint in %s yet, so the run starts afresh, with the settings in its %s.", f.out, rundir.Config)
+	j.start, j.shape = nil, models.Config{}
+	return cmp.Or(applyConfigFile(f.set, saved), f.validate())
+}
+
+// defaultFolder reads -c only if nothing else names the model, since a resume must work without it.
+func (j *job) defaultFolder(ctx context.Context) (string, error) {
+	if j.flags.experiment != "" {
+		return filepath.Join("runs", j.flags.experiment), nil
+	}
+	shape, err := models.Named(j.flags.model, 0)
+	if err != nil {
+		err = j.chooseModel(ctx)
+		shape = j.shape
+	}
+	return filepath.Join("runs", shape.Name()), err
 }
 
 // chooseModel finds the model's shape, but for its classes, and any weights to start from.
@@ -141,7 +154,9 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 
 func (j *job) openTrainingData(ctx context.Context) error {
 	dataset, err := j.openData(ctx, &j.flags.dataFlags)
-	if err != nil {
+	if err != nil && j.flags.resume && j.flags.lacksSecrets() {
+		return fmt.Errorf("%w. A run does not save a URL's password or query: if the URL needs one, give it again in full", err)
+	} else if err != nil {
 		return err
 	}
 	j.noteSlowDecoder()

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,21 +72,8 @@ func (r *recorder) begin() (err error) {
 		}
 		r.resumed.Tensors, r.resumed.Live, r.resumed.Momentum = nil, nil, nil // the device has them now
 	}
-	settings := r.flags.settings()
-	for name, value := range r.flags.values(hostSettings...) {
-		settings[name] = value
-	}
-	text, err := configText(settings)
-	if err != nil {
+	if err := r.writeSetup(); err != nil {
 		return err
-	}
-	if err := atomicfile.WriteBytes(r.dir.File(rundir.Config), text); err != nil {
-		return err
-	}
-	if r.heldOut != nil {
-		if err := atomicfile.WriteBytes(r.dir.File(rundir.HeldOut), []byte(strings.Join(r.heldOut, "\n")+"\n")); err != nil {
-			return err
-		}
 	}
 	if r.logFile, err = os.OpenFile(r.dir.File(rundir.Log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666); err != nil {
 		return err
@@ -97,6 +86,36 @@ func (r *recorder) begin() (err error) {
 		return err
 	}
 	r.console.StartBar(from.Step, r.lastStep())
+	return nil
+}
+
+// writeSetup writes the settings and the held-out images' names.
+func (r *recorder) writeSetup() error {
+	settings := r.flags.settings()
+	maps.Copy(settings, r.flags.values(hostSettings...))
+	config, err := configText(settings)
+	if err != nil {
+		return err
+	}
+	contents := map[string][]byte{rundir.Config: config}
+	if r.heldOut != nil {
+		contents[rundir.HeldOut] = []byte(strings.Join(r.heldOut, "\n") + "\n")
+	}
+	for _, name := range []string{rundir.Config, rundir.HeldOut, rundir.Report} {
+		// What a new run finds under these names is not its own.
+		if old, _ := os.ReadFile(r.dir.File(name)); r.resumed == nil && !bytes.Equal(old, contents[name]) {
+			if kept, err := r.dir.SetAside(name); err != nil {
+				return err
+			} else if kept != "" {
+				r.infof("The %s that was in %s is kept as %s.", name, r.flags.out, filepath.Base(kept))
+			}
+		}
+		if contents[name] != nil {
+			if err := atomicfile.WriteBytes(r.dir.File(name), contents[name]); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

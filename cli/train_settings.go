@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"goyolox/internal/checkpoint"
 	"goyolox/internal/sample"
+	"goyolox/internal/urls"
 	"goyolox/internal/usage"
 )
 
@@ -42,18 +42,31 @@ func (f *trainFlags) values(names ...string) map[string]string {
 	return values
 }
 
-// settings returns what a checkpoint remembers. Its paths are absolute, so that it resumes from any folder.
+// settings returns what a checkpoint remembers. Its paths are absolute, so that it resumes from any folder,
+// and its URLs hold no secret, since people share checkpoints and reports.
 func (f *trainFlags) settings() map[string]string {
 	settings := f.values(slices.Concat(fixedSettings, rememberedSettings)...)
-	for _, name := range pathSettings {
-		path := settings[name]
-		if _, err := os.Stat(path); err == nil && path != "none" || strings.Contains(path, "{") && !strings.Contains(path, "://") {
+	for name, path := range f.values(pathSettings...) {
+		if urls.Is(path) {
+			settings[name] = urls.Redact(path)
+		} else if exists(path) && path != "none" || strings.ContainsAny(path, "{*") {
 			if absolute, err := filepath.Abs(path); err == nil {
 				settings[name] = absolute
 			}
 		}
 	}
 	return settings
+}
+
+// lacksSecrets reports whether the data is at a web URL that has no password or query.
+func (f *trainFlags) lacksSecrets() bool {
+	return slices.ContainsFunc([]string{f.data, f.val}, func(path string) bool { return urls.IsWeb(path) && urls.Redact(path) == path })
+}
+
+// describesRun reports whether the user has set anything that decides the result. Saved settings must not
+// be mixed with such: they include values derived from others, as the rate is from the batch.
+func (f *trainFlags) describesRun() bool {
+	return slices.ContainsFunc(append([]string{"weights", "lr-per-image"}, fixedSettings...), f.set.Changed)
 }
 
 // restore gives every flag that the user has not set its saved value.

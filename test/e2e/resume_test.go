@@ -2,10 +2,14 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"goyolox/test/command"
@@ -128,5 +132,114 @@ func TestResumeFallsBackToTheBestCheckpoint(t *testing.T) {
 	command.New(t, "train", "--resume", "--out", out).Expect(0, lastOf(out), "Resuming from step 1")
 	if readLast(t, out).Run.Step != 3 || string(mustRead(t, lastOf(out)+".replaced")) != "damaged" {
 		t.Error("the run did not finish, or lost the damaged file")
+	}
+}
+
+func TestResumeKeepsEveryCheckpointThatItCannotUse(t *testing.T) {
+	data, out := command.Shapes(t, 4, 2), t.TempDir()
+	command.Run(t, "train", "--data", data, small, "--out", out, "--epochs", 3, "--eval-every", 1, "--max-steps", 2)
+	// A link to itself cannot be read even by root.
+	if err := errors.Join(os.Remove(lastOf(out)), os.Symlink(lastOf(out), lastOf(out))); err != nil {
+		t.Fatal(err)
+	}
+	command.New(t, "train", "--resume", "--out", out).Expect(2, lastOf(out), "Make the file readable")
+	if err := os.Remove(lastOf(out)); err != nil {
+		t.Fatal(err)
+	}
+	for _, damage := range []string{"first", "second"} {
+		mustWrite(t, lastOf(out), []byte(damage))
+		command.Run(t, "train", "--resume", "--out", out)
+	}
+	if got := string(mustRead(t, lastOf(out)+".replaced")) + string(mustRead(t, lastOf(out)+".replaced-2")); got != "firstsecond" {
+		t.Errorf("kept %q", got)
+	}
+}
+
+func TestRunKeepsTheUsersOwnFiles(t *testing.T) {
+	data := command.Shapes(t, 4, 2)
+	for _, resume := range []string{"--resume=false", "--resume"} {
+		out := t.TempDir()
+		own := map[string]string{"config.yaml": "# mine\nseed: 5\n", "report.html": "mine"}
+		for name, text := range own {
+			mustWrite(t, filepath.Join(out, name), []byte(text))
+		}
+		command.New(t, "train", "--data", data, small, "--config", filepath.Join(out, "config.yaml"), "--out", out, "--max-steps", 1, resume).
+			Expect(0, "kept as config.yaml.replaced")
+		for name, text := range own {
+			if got := string(mustRead(t, out, name+".replaced")); got != text {
+				t.Errorf("%s became %q", name, got)
+			}
+		}
+	}
+}
+
+func TestResumeBeforeTheFirstCheckpoint(t *testing.T) {
+	data, out := command.Shapes(t, 8, 2), t.TempDir()
+	restart := func(args ...any) map[string]string {
+		command.Run(t, append([]any{"train", "--resume", "--out", out, "--max-steps", 1}, args...)...)
+		settings := readLast(t, out).Run.Settings
+		if err := os.Remove(lastOf(out)); err != nil {
+			t.Fatal(err)
+		}
+		return settings
+	}
+	want := restart("--data", data, small)
+	for _, args := range [][]any{nil, {"--data", data}} {
+		if got := restart(args...); !reflect.DeepEqual(got, want) {
+			t.Errorf("with %v the settings are %v, want %v", args, got, want)
+		}
+	}
+	if got := restart("--data", data, small, "-b", 8); got["lr"] != "0.00125" {
+		t.Errorf("a new batch has the rate %s", got["lr"])
+	}
+	if !bytes.Contains(mustRead(t, out, "config.yaml.replaced"), []byte("batch: 4")) {
+		t.Error("the earlier settings were lost")
+	}
+}
+
+func TestResumeNeedsNeitherTheFirstWeightsNorTheFirstFolder(t *testing.T) {
+	home := t.TempDir()
+	atHome := func(args ...any) {
+		p := command.New(t, args...)
+		p.Dir = home
+		p.Expect(0)
+	}
+	atHome("pack", "--data", command.Shapes(t, 8, 0), "--out", "shards")
+	atHome("train", "--data", "shards/train-*.tar", small, "--max-steps", 1)
+	atHome("train", "--resume", "-n", "nano", "-c", "gone.pth", "--max-steps", 2)
+	out := filepath.Join(home, "runs", "nano")
+	command.Run(t, "train", "--resume", "--out", out, "--max-steps", 3)
+	if step := readLast(t, out).Run.Step; step != 3 {
+		t.Errorf("at step %d", step)
+	}
+}
+
+func TestRunSavesNoSecretOfAURL(t *testing.T) {
+	shards, out := t.TempDir(), t.TempDir()
+	command.Run(t, "pack", "--data", command.Shapes(t, 12, 0), "--out", shards)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "hunter2" || r.URL.RawQuery != "sig=hunter2" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		http.FileServer(http.Dir(shards)).ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	url := strings.Replace(server.URL, "://", "://me:hunter2@", 1) + "/train-0000.tar?sig=hunter2"
+	command.Run(t, "train", "--data", url, small, "--out", out, "--epochs", 1, "--max-steps", 1)
+	command.New(t, "train", "--resume", "--out", out).Expect(2, "give it again in full")
+	command.Run(t, "train", "--resume", "--out", out, "--data", url)
+
+	files, _ := filepath.Glob(filepath.Join(out, "*"))
+	for _, file := range files {
+		if bytes.Contains(mustRead(t, file), []byte("hunter2")) {
+			t.Errorf("%s holds the secret", file)
+		}
+	}
+	if !bytes.Contains(mustRead(t, out, "report.html"), []byte(server.URL)) {
+		t.Error("the report does not say where the data is")
+	}
+	if log := command.New(t, "eval", "--data", url, "--split", "test", "-c", lastOf(out)).Expect(2, server.URL).Log(); strings.Contains(log, "hunter2") {
+		t.Error(log)
 	}
 }

@@ -26,6 +26,8 @@ type Found struct {
 type holding struct {
 	Age      int // higher is newer; 0 is no checkpoint
 	Problems []string
+	// Unreadable is why the last checkpoint could not be read. It may be whole, so no older one stands in for it.
+	Unreadable string
 }
 
 // Newest finds the newest checkpoint that any rank holds under path, and gives it to all of them.
@@ -39,6 +41,9 @@ func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error
 	holder := 0
 	var problems []string
 	for rank := range holdings {
+		if why := holdings[rank].Unreadable; why != "" {
+			return nil, usage.Errorf("cannot resume: %s. Make the file readable, or move it away to go on from an older checkpoint", why)
+		}
 		if holdings[rank].Age > holdings[holder].Age {
 			holder = rank
 		}
@@ -77,6 +82,8 @@ func newestHere(path string) (found *Found, have holding) {
 		var c *checkpoint.Checkpoint
 		if err == nil {
 			c, err = checkpoint.Parse(file, content)
+		} else if name == Last && exists(file) {
+			return nil, holding{Unreadable: err.Error()}
 		}
 		if err != nil {
 			have.Problems = append(have.Problems, err.Error())
@@ -115,10 +122,8 @@ func (d *Dir) Adopt(f *Found) error {
 	if f.content == nil {
 		return nil
 	}
-	if old, err := os.ReadFile(d.File(Last)); err == nil {
-		if err := atomicfile.WriteBytes(d.File(Last+".replaced"), old); err != nil {
-			return err
-		}
+	if _, err := d.SetAside(Last); err != nil {
+		return err
 	}
 	err := atomicfile.WriteBytes(d.File(Last), f.content)
 	f.content = nil

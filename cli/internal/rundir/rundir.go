@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"goyolox/internal/atomicfile"
@@ -34,14 +35,14 @@ type Dir struct {
 	created bool
 }
 
-// HoldsRun reports whether a run has been started in the folder.
+// HoldsRun reports whether a run has been started in the folder. A config.yaml alone may be the user's own.
 func HoldsRun(path string) bool {
-	for _, name := range []string{Config, Metrics, Last, Best} {
-		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc([]string{Metrics, Last, Best}, func(name string) bool { return exists(filepath.Join(path, name)) })
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // Claim makes the folder if need be, and locks it. It refuses one that holds a run, unless resuming.
@@ -70,6 +71,18 @@ func Claim(path string, resume bool) (*Dir, error) {
 
 // File returns the path of a file in the folder.
 func (d *Dir) File(name string) string { return filepath.Join(d.path, name) }
+
+// SetAside renames a file to NAME.replaced, or the first such name that is free. It returns "" if there is no file.
+func (d *Dir) SetAside(name string) (kept string, err error) {
+	if !exists(d.File(name)) {
+		return "", nil
+	}
+	kept = d.File(name + ".replaced")
+	for n := 2; exists(kept); n++ {
+		kept = d.File(fmt.Sprint(name, ".replaced-", n))
+	}
+	return kept, os.Rename(d.File(name), kept)
+}
 
 // Save replaces the last checkpoint, and the best if this is it.
 func (d *Dir) Save(c *checkpoint.Checkpoint, best bool) error {
