@@ -95,7 +95,7 @@ func TestRectangleStaysUnderItsBox(t *testing.T) {
 			}
 		})
 		l.Close()
-		if bad := l.Stats().BadFiles; len(bad) > 0 {
+		if bad := l.Stats().BadImages; len(bad) > 0 {
 			t.Fatalf("%dx%d into %v by %+v: the image was given up", width, height, size, recipe)
 		}
 	}
@@ -186,7 +186,7 @@ func TestHostileBoxesAndInputSizes(t *testing.T) {
 			checkBoxes(t, img, boxes, MaxBoxes(recipe, 40))
 		})
 		l.Close()
-		if bad := l.Stats().BadFiles; len(bad) > 0 {
+		if bad := l.Stats().BadImages; len(bad) > 0 {
 			t.Fatalf("%v by %+v: the image was given up", size, recipe)
 		}
 	}

@@ -72,8 +72,8 @@ type Batch struct {
 // Stats counts a loader's work so far, prefetched batches included.
 type Stats struct {
 	Samples, Decodes int64
-	// BadFiles names each image that had to be replaced, once. The caller must not change it.
-	BadFiles []string
+	// BadImages has the index of each image that had to be replaced, once. The caller must not change it.
+	BadImages []int
 }
 
 // Loader makes batches ahead of their use. Its methods are safe for concurrent use.
@@ -193,7 +193,7 @@ func (l *Loader) Release(batch *Batch) {
 // Stats may be called at any time, also after Close.
 func (l *Loader) Stats() Stats {
 	decodes, bad := l.tiles.Counts()
-	return Stats{Samples: l.samples.Load(), Decodes: decodes, BadFiles: bad}
+	return Stats{Samples: l.samples.Load(), Decodes: decodes, BadImages: bad}
 }
 
 // Close stops the workers. When it returns, none will touch the buffers again.

@@ -138,7 +138,7 @@ func TestBadImagesAreNamedOnceAndReplaced(t *testing.T) {
 			t.Errorf("sample %v shows image %d, want %d", at, boxes[0].Class, want)
 		}
 	})
-	if got := l.Stats().BadFiles; len(got) != len(bad) {
+	if got := l.Stats().BadImages; len(got) != len(bad) {
 		t.Errorf("bad files: %v", got)
 	}
 	for _, i := range bad {
@@ -174,7 +174,7 @@ func TestOutageFailsItsStepAndIsNoBadSample(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if bad := l.Stats().BadFiles; len(bad) > 0 {
+	if bad := l.Stats().BadImages; len(bad) > 0 {
 		t.Errorf("counted as bad: %v", bad)
 	}
 }

@@ -24,15 +24,15 @@ func (t *trainer) badLimit() int { return int(t.MaxBadShare * float64(t.Train.Le
 
 // countBadImages counts them over all ranks, and halts the run if there are too many.
 func (t *trainer) countBadImages() error {
-	lists, err := exchange.All(t.Group, t.feed.loader.Stats().BadFiles)
+	lists, err := exchange.All(t.Group, t.feed.loader.Stats().BadImages)
 	if err != nil {
 		return err
 	}
-	names := slices.Concat(lists...)
-	slices.Sort(names)
-	if t.bad.count = len(slices.Compact(names)); t.bad.count <= t.badLimit() {
+	indices := slices.Concat(lists...) // not names, which differ from host to host
+	slices.Sort(indices)
+	if t.bad.count = len(slices.Compact(indices)); t.bad.count <= t.badLimit() {
 		return nil
 	}
 	return haltError{fmt.Errorf("%d of the %d training images are missing or unreadable, such as %s, which is more than --max-bad-share %g allows; "+
-		"`goyolox check` lists them all", t.bad.count, t.Train.Len(), names[0], t.MaxBadShare)}
+		"`goyolox check` lists them all", t.bad.count, t.Train.Len(), t.Train.Name(indices[0]), t.MaxBadShare)}
 }

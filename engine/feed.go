@@ -75,7 +75,7 @@ func (f *feed) submit(ctx context.Context, index int, wantsSave bool) error {
 	if wantsSave {
 		f.notes[noteSave] = 1
 	}
-	f.notes[noteBadImages] = float32(len(f.loader.Stats().BadFiles))
+	f.notes[noteBadImages] = float32(len(f.loader.Stats().BadImages))
 	f.notes[noteDataWaits+f.group.Rank()] = float32(s.DataWait.Seconds())
 
 	if err := f.runner.Submit(in); err != nil {

@@ -29,7 +29,7 @@ type Store struct {
 	budget  int64          // bytes that kept tiles may still take
 	spare   [][]byte       // of dropped tiles, each large enough for any
 	memory  memory
-	bad     []string
+	bad     []int
 	isBad   map[int]bool
 }
 
@@ -165,7 +165,7 @@ func (s *Store) ReportBad(index int, cause error) {
 	known := s.isBad[index]
 	if !known {
 		s.isBad[index] = true
-		s.bad = append(s.bad, name)
+		s.bad = append(s.bad, index)
 	}
 	s.mu.Unlock()
 	if known {
@@ -178,8 +178,8 @@ func (s *Store) ReportBad(index int, cause error) {
 	s.log.Warn("Training on another image in place of " + message)
 }
 
-// Counts returns the number of decodes, and the names of the bad images in the order they were met.
-func (s *Store) Counts() (decodes int64, bad []string) {
+// Counts returns the number of decodes, and the indices of the bad images in the order they were met.
+func (s *Store) Counts() (decodes int64, bad []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.decodes.Load(), s.bad[:len(s.bad):len(s.bad)]
