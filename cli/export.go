@@ -115,8 +115,8 @@ func (a *app) export(ctx context.Context, f *exportFlags) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(f.out), 0o777); err != nil {
-		return usage.Errorf("--out: %w", err)
+	if err := modelOutput.prepare("--out", f.out); err != nil {
+		return err
 	}
 	if err := atomicfile.Write(f.out, write); err != nil {
 		return err

@@ -59,9 +59,16 @@ func (k outputKind) prepare(flag, path string) error {
 
 var (
 	pictureOutput    = outputKind{"a picture that goyolox drew", draw.IsOurs}
+	modelOutput      = outputKind{"a model", isModel}
 	tableOutput      = outputKind{"a table of bench results", benchplan.IsCSV}
 	detectionsOutput = outputKind{"a list of detections", func(head []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(head), []byte("[")) }}
 )
+
+func isModel(head []byte) bool {
+	const onnxVersionField, zipSignature, headerLengthBytes = "\x08", "PK\x03\x04", 8
+	isSafetensors := len(head) > headerLengthBytes && head[headerLengthBytes-1] == 0 && head[headerLengthBytes] == '{'
+	return isSafetensors || bytes.HasPrefix(head, []byte(onnxVersionField)) || bytes.HasPrefix(head, []byte(zipSignature))
+}
 
 func sameFile(a, b string) bool {
 	first, err := os.Stat(a)

@@ -50,7 +50,7 @@ func TestOutputsReplaceOnlyTheirOwnKind(t *testing.T) {
 
 	for _, line := range []string{
 		"eval -c w --data set --save-detections found.json", "check --data set --size 64 --preview a.png", "check --data set --size 64 --preview a.jpg",
-		"predict -c w " + photo + " --out drawn", "export -c w --out model.safetensors",
+		"predict -c w " + photo + " --out drawn", "export -c w --out model.safetensors", "export -c w --out model.onnx", "export -c w --out model.pth",
 	} {
 		for range 2 {
 			mustRunInProcess(t, strings.Fields(line)...)
@@ -67,6 +67,7 @@ func TestOutputsReplaceOnlyTheirOwnKind(t *testing.T) {
 		"predict -c w " + photo + " --out album/old":                                "not a picture that goyolox drew",
 		"predict -c w album --out album/old":                                        "would draw over",
 		"export -c w --out last.safetensors":                                        "a run's checkpoint",
+		"export -c w --format onnx --out found.json":                                "not a model",
 		"bench --plan plan.yaml --csv w":                                            "not a table",
 	})
 	if !maps.Equal(filesHere(t), before) {

@@ -64,13 +64,14 @@ func (a *app) pack(ctx context.Context, f *packFlags) error {
 
 // unquotedPattern catches a pattern of shards that the shell expanded, of which a flag would take only one.
 func unquotedPattern(args []string) error {
+	isTar := func(arg string) bool { return strings.HasSuffix(arg, ".tar") || strings.Contains(arg, ".tar?") }
 	for i := 1; i < len(args); i++ {
 		flag, _, joined := strings.Cut(args[i-1], "=")
-		if !joined && i > 1 {
+		if joined = joined && strings.HasPrefix(flag, "--"); !joined && i > 1 {
 			flag = args[i-2]
 		}
 		isNext := !strings.HasPrefix(args[i], "-") || joined && strings.HasPrefix(args[i], flag+"=")
-		if (flag == "--data" || flag == "--val") && isNext && strings.HasSuffix(args[i-1], ".tar") && strings.HasSuffix(args[i], ".tar") {
+		if (flag == "--data" || flag == "--val") && isNext && isTar(args[i-1]) && isTar(args[i]) {
 			return usage.Errorf("%s was given several shards: put the pattern in quotes, as in 'train-{0000..0147}.tar', so that the shell leaves it alone", flag)
 		}
 	}

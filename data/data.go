@@ -108,7 +108,7 @@ func read(ctx context.Context, config Config, flag, path string) (*Dataset, erro
 	} else if err != nil {
 		return nil, usage.Errorf("%s: %w", flag, err)
 	}
-	only := ""
+	only := splitNamedBy(path)
 	if flag == "--val" {
 		only = labels.Val
 	}

@@ -99,6 +99,8 @@ func TestLayoutsAreDetected(t *testing.T) {
 		}, data: "l/a.json", val: "v", images: "p/train/images", want: "train: p/train/images/0.png@; val: v/0.png@"},
 		"as it does a dataset's own val": {files: tree{"train.json": catJSON("0.png"), "val.json": catJSON("0.png"), "train/0.png": "", "val/0.png": ""},
 			images: "train", want: "train: train/0.png@; val: val/0.png@"},
+		"and one file named for val": {files: tree{"val.json": catJSON("0.png"), "train_images/0.png": "", "val_images/0.png": ""},
+			data: "val.json", images: "train_images", want: "train: val_images/0.png@"},
 		"but serves one that has none": {files: tree{"train.json": catJSON("0.png"), "val.json": catJSON("1.png"), "p/train/0.png": "", "p/train/1.png": ""},
 			images: "p/train", want: "train: p/train/0.png@; val: p/train/1.png@"},
 		"--images val with one file": {files: tree{"x.json": catJSON("0.png"), "train/0.png": "", "val/0.png": ""},

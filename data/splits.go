@@ -63,7 +63,7 @@ func (d *Dataset) ForEvaluation(ctx context.Context, name string, classes []stri
 	if err != nil {
 		return nil, err
 	}
-	if s == d.splits[labels.Train] && labels.SplitOf(name) == labels.Val && !namedForScoring(d.config.Data) {
+	if s == d.splits[labels.Train] && labels.SplitOf(name) == labels.Val && cmp.Or(splitNamedBy(d.config.Data), labels.Train) == labels.Train {
 		d.config.Log.Warn(fmt.Sprintf("%s has no val split, so all its images are scored. Any that the weights were trained on flatter the AP.", d.config.Data))
 	}
 	source := s.source
@@ -85,11 +85,10 @@ func (d *Dataset) ForEvaluation(ctx context.Context, name string, classes []stri
 	return labels.Reindexed(source, d.classes, classes), nil
 }
 
-// namedForScoring reports whether a path is like val.json or test/labels.json.
-func namedForScoring(path string) bool {
+// splitNamedBy reads a split from a path such as val.json or test/labels.json. It may return "".
+func splitNamedBy(path string) string {
 	path = filepath.Clean(path)
-	split := cmp.Or(labels.SplitOf(filepath.Base(path)), labels.SplitOf(filepath.Base(filepath.Dir(path))))
-	return split == labels.Val || split == labels.Test
+	return cmp.Or(labels.SplitOf(filepath.Base(path)), labels.SplitOf(filepath.Base(filepath.Dir(path))))
 }
 
 // unknownClasses returns the classes that have objects in source and are not among known.
