@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -15,7 +16,16 @@ import (
 
 // applyConfigFile sets each flag that the command line has not from a YAML file whose keys are long flags.
 func applyConfigFile(flags *pflag.FlagSet, path string) error {
-	pairs, err := readMapping(path)
+	documents, err := yamlfile.Read(path)
+	if err != nil {
+		return usage.Errorf("--config: %w", err)
+	}
+	return applyConfig(flags, path, documents, nil)
+}
+
+// applyConfig is applyConfigFile for a file that has been parsed. It passes over the flags named in skip.
+func applyConfig(flags *pflag.FlagSet, path string, documents []*yaml.Node, skip []string) error {
+	pairs, err := pairsOf(path, documents)
 	if err != nil {
 		return err
 	}
@@ -32,7 +42,7 @@ func applyConfigFile(flags *pflag.FlagSet, path string) error {
 			return usage.Errorf("%s, line %d: %s is already set on line %d", path, key.Line, f.Name, lines[f])
 		}
 		lines[f] = key.Line
-		if f.Changed || yamlfile.IsNull(value) {
+		if f.Changed || yamlfile.IsNull(value) || slices.Contains(skip, f.Name) {
 			continue
 		}
 		text, err := flagText(f, value)
@@ -46,12 +56,8 @@ func applyConfigFile(flags *pflag.FlagSet, path string) error {
 	return nil
 }
 
-// readMapping returns a YAML file's keys and values, in turn.
-func readMapping(path string) (pairs []*yaml.Node, err error) {
-	documents, err := yamlfile.Read(path)
-	if err != nil {
-		return nil, usage.Errorf("--config: %w", err)
-	}
+// pairsOf returns a YAML file's keys and values, in turn.
+func pairsOf(path string, documents []*yaml.Node) (pairs []*yaml.Node, err error) {
 	for _, top := range documents {
 		if top.Kind != yaml.MappingNode {
 			return nil, usage.Errorf("%s, line %d: expected lines such as `epochs: 100`", path, top.Line)
@@ -85,6 +91,14 @@ func flagText(f *pflag.Flag, value *yaml.Node) (string, error) {
 	return value.Value, nil
 }
 
+// configHeading tells a run's config.yaml from one that the user wrote.
+const configHeading = "# The settings of a goyolox run. Each resume writes this file anew.\n"
+
+func isRunConfig(path string) bool {
+	content, _ := os.ReadFile(path)
+	return strings.HasPrefix(string(content), configHeading)
+}
+
 // configText writes settings as a file that applyConfigFile reads back.
 func configText(settings map[string]string) ([]byte, error) {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
@@ -95,5 +109,6 @@ func configText(settings map[string]string) ([]byte, error) {
 		}
 		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value)
 	}
-	return yaml.Marshal(mapping)
+	text, err := yaml.Marshal(mapping)
+	return append([]byte(configHeading), text...), err
 }

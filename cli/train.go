@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -83,52 +82,6 @@ func (j *job) close() {
 	if j.dir != nil {
 		j.dir.Close()
 	}
-}
-
-// openFolder claims --out, and with --resume finds the checkpoint and its settings.
-func (j *job) openFolder(ctx context.Context) (err error) {
-	f := j.flags
-	if f.out == "" {
-		if f.out, err = j.defaultFolder(ctx); err != nil {
-			return err
-		}
-	}
-	if j.group.Rank() == 0 {
-		if j.dir, err = rundir.Claim(f.out, f.resume); err != nil {
-			return err
-		}
-	}
-	if err := allreduce.Agree(j.group, f.values("resume")); err != nil || !f.resume {
-		return err
-	}
-	if j.resumed, err = rundir.Newest(j.group, f.out, j.sharedLog()); err != nil {
-		return err
-	}
-	if j.resumed != nil {
-		j.start, j.shape = nil, models.Config{}
-		return f.restore(j.resumed.Checkpoint)
-	}
-	saved := filepath.Join(f.out, rundir.Config)
-	if !exists(saved) || f.data != "" && (f.describesRun() || !rundir.HoldsRun(f.out)) {
-		j.infof("There is no checkpoint in %s yet, so the run starts afresh.", f.out)
-		return nil
-	}
-	j.infof("There is no checkpoint in %s yet, so the run starts afresh, with the settings in its %s.", f.out, rundir.Config)
-	j.start, j.shape = nil, models.Config{}
-	return cmp.Or(applyConfigFile(f.set, saved), f.validate())
-}
-
-// defaultFolder reads -c only if nothing else names the model, since a resume must work without it.
-func (j *job) defaultFolder(ctx context.Context) (string, error) {
-	if j.flags.experiment != "" {
-		return filepath.Join("runs", j.flags.experiment), nil
-	}
-	shape, err := models.Named(j.flags.model, 0)
-	if err != nil {
-		err = j.chooseModel(ctx)
-		shape = j.shape
-	}
-	return filepath.Join("runs", shape.Name()), err
 }
 
 // chooseModel finds the model's shape, but for its classes, and any weights to start from.

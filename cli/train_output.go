@@ -67,7 +67,7 @@ func (r *recorder) begin() (err error) {
 	var from checkpoint.Run
 	if r.resumed != nil {
 		from = r.resumed.Run
-		if err := r.dir.Adopt(r.resumed); err != nil {
+		if err := r.dir.Adopt(r.resumed, r.log); err != nil {
 			return err
 		}
 		r.resumed.Tensors, r.resumed.Live, r.resumed.Momentum = nil, nil, nil // the device has them now
@@ -102,12 +102,10 @@ func (r *recorder) writeSetup() error {
 		contents[rundir.HeldOut] = []byte(strings.Join(r.heldOut, "\n") + "\n")
 	}
 	for _, name := range []string{rundir.Config, rundir.HeldOut, rundir.Report} {
-		// What a new run finds under these names is not its own.
-		if old, _ := os.ReadFile(r.dir.File(name)); r.resumed == nil && !bytes.Equal(old, contents[name]) {
-			if kept, err := r.dir.SetAside(name); err != nil {
+		isOthers := r.resumed == nil || name == rundir.Config && !isRunConfig(r.dir.File(name))
+		if old, _ := os.ReadFile(r.dir.File(name)); isOthers && !bytes.Equal(old, contents[name]) {
+			if err := r.dir.SetAside(name, r.log); err != nil {
 				return err
-			} else if kept != "" {
-				r.infof("The %s that was in %s is kept as %s.", name, r.flags.out, filepath.Base(kept))
 			}
 		}
 		if contents[name] != nil {

@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"goyolox/data"
 	"goyolox/internal/checkpoint"
+	"goyolox/internal/download"
 	"goyolox/internal/sample"
 	"goyolox/internal/urls"
 	"goyolox/internal/usage"
@@ -47,9 +49,11 @@ func (f *trainFlags) values(names ...string) map[string]string {
 func (f *trainFlags) settings() map[string]string {
 	settings := f.values(slices.Concat(fixedSettings, rememberedSettings)...)
 	for name, path := range f.values(pathSettings...) {
-		if urls.Is(path) {
+		switch {
+		case name == "weights" && path == download.Pretrained, name == "val" && path == data.NoVal: // even if a folder has that name
+		case urls.Is(path):
 			settings[name] = urls.Redact(path)
-		} else if exists(path) && path != "none" || strings.ContainsAny(path, "{*") {
+		case exists(path) || strings.ContainsAny(path, "{*"):
 			if absolute, err := filepath.Abs(path); err == nil {
 				settings[name] = absolute
 			}

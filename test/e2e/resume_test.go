@@ -163,8 +163,12 @@ func TestRunKeepsTheUsersOwnFiles(t *testing.T) {
 		for name, text := range own {
 			mustWrite(t, filepath.Join(out, name), []byte(text))
 		}
-		command.New(t, "train", "--data", data, small, "--config", filepath.Join(out, "config.yaml"), "--out", out, "--max-steps", 1, resume).
-			Expect(0, "kept as config.yaml.replaced")
+		train := slices.Concat([]string{"train", "--data", data, "--out", out, "--max-steps", "1", resume}, small)
+		command.New(t, train, "--config", filepath.Join(out, "config.yaml")).Expect(2, "give the file another name")
+		command.New(t, train).Expect(0, "kept as config.yaml.replaced")
+		command.Run(t, train, "--config", filepath.Join(out, "config.yaml"), "--resume") // now the run's own
+		mustWrite(t, filepath.Join(out, "config.yaml"), []byte("seed: 6"))
+		command.New(t, train, "--resume").Expect(0, "kept as config.yaml.replaced-2")
 		for name, text := range own {
 			if got := string(mustRead(t, out, name+".replaced")); got != text {
 				t.Errorf("%s became %q", name, got)

@@ -138,6 +138,66 @@ func TestResumeNeedsNoSharedFolder(t *testing.T) {
 	}
 }
 
+func TestTheBestCheckpointFollowsRankZero(t *testing.T) {
+	fresh := t.TempDir()
+	for _, host := range startHosts(t, train(fresh, "--resume"), train(unbroken(t), "--resume")) {
+		host.Exits(0)
+	}
+	if !slices.Equal(read(t, fresh, "best.safetensors"), read(t, unbroken(t), "best.safetensors")) {
+		t.Error("the best checkpoints differ")
+	}
+}
+
+func TestAFullDiskKeepsRankZerosOlderCheckpoint(t *testing.T) {
+	older := t.TempDir()
+	finish(t, train(older, "-d 2 --max-steps 2"))
+	before := read(t, older, "last.safetensors")
+	limited := append([]string{"sh", "-c", `ulimit -f 2000; exec "$@"`, "sh"}, train(older, "--resume")...)
+	startHosts(t, limited, train(unbroken(t), "--resume"))[0].Exits(1, "too large")
+	if !slices.Equal(read(t, older, "last.safetensors"), before) {
+		t.Error("the checkpoint changed")
+	}
+}
+
+func TestHostsShareTheSettingsOfAStartWithNoCheckpoint(t *testing.T) {
+	out := t.TempDir()
+	finish(t, train(out, "-d 2 --max-steps 1"))
+	if err := os.Remove(filepath.Join(out, "last.safetensors")); err != nil {
+		t.Fatal(err)
+	}
+	resume := func(out string) []string {
+		return []string{binary, "train", "--resume", "--device", "cpu", "--out", out}
+	}
+	for _, host := range startHosts(t, resume(out), resume(t.TempDir())) {
+		host.Exits(0)
+	}
+	wantSameRun(t, out, unbroken(t))
+}
+
+func TestAnOldRunOnAnyHostIsRefused(t *testing.T) {
+	for _, host := range startHosts(t, train(t.TempDir(), ""), train(unbroken(t), "")) {
+		host.Exits(2, "already holds a run on the host of rank 1")
+	}
+}
+
+func TestABadImageCountsOnceWhereverHostsKeepIt(t *testing.T) {
+	var commands [][]string
+	for range 2 {
+		own := t.TempDir()
+		if err := errors.Join(os.CopyFS(own, os.DirFS(dataset)), os.WriteFile(filepath.Join(own, "images/train/1.png"), nil, 0o666)); err != nil {
+			t.Fatal(err)
+		}
+		commands = append(commands, train(t.TempDir(), "--epochs 8 --data "+own))
+	}
+	hosts := startHosts(t, commands...)
+	for _, host := range hosts {
+		host.Exits(0, "1.png")
+	}
+	if got := result(t, hosts[0])["skipped_images"]; got != 1.0 {
+		t.Errorf("skipped %v", got)
+	}
+}
+
 func TestHostsOfSeveralRanks(t *testing.T) {
 	local, first, second := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "run")
 	const flags = "-b 8 --max-steps 3 "

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"goyolox/allreduce"
@@ -20,11 +21,13 @@ import (
 type Found struct {
 	*checkpoint.Checkpoint
 	content []byte // set if it is not this folder's last
+	best    []byte // the run's best checkpoint, set if only another rank has it
 }
 
 // holding is what one rank has.
 type holding struct {
 	Age      int // higher is newer; 0 is no checkpoint
+	BestStep int // of its best checkpoint; 0 is none
 	Problems []string
 	// Unreadable is why the last checkpoint could not be read. It may be whole, so no older one stands in for it.
 	Unreadable string
@@ -33,7 +36,7 @@ type holding struct {
 // Newest finds the newest checkpoint that any rank holds under path, and gives it to all of them.
 // It returns nil if none was ever saved, and a usage error if none opens.
 func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error) {
-	own, have := newestHere(path)
+	own, best, have := newestHere(path)
 	holdings, err := exchange.All(group, have)
 	if err != nil {
 		return nil, err
@@ -63,6 +66,13 @@ func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error
 			break
 		}
 	}
+	if score := own.Run.Best; score != nil {
+		if holder := slices.IndexFunc(holdings, func(h holding) bool { return h.BestStep == score.Step }); holder > 0 {
+			if own.best, err = group.Broadcast(best, holder); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if len(problems) > 0 {
 		log.Warn(fmt.Sprintf("%s. Resuming from step %d, in %s.", problems[0], own.Run.Step, own.Path))
 	}
@@ -72,7 +82,7 @@ func Newest(group allreduce.Group, path string, log *slog.Logger) (*Found, error
 	return own, nil
 }
 
-func newestHere(path string) (found *Found, have holding) {
+func newestHere(path string) (found *Found, best []byte, have holding) {
 	for _, name := range []string{Last, Best} {
 		file := filepath.Join(path, name)
 		content, err := os.ReadFile(file)
@@ -83,15 +93,20 @@ func newestHere(path string) (found *Found, have holding) {
 		if err == nil {
 			c, err = checkpoint.Parse(file, content)
 		} else if name == Last && exists(file) {
-			return nil, holding{Unreadable: err.Error()}
+			return nil, nil, holding{Unreadable: err.Error()}
 		}
 		if err != nil {
 			have.Problems = append(have.Problems, err.Error())
-		} else if age(c) > have.Age {
-			found, have.Age = &Found{c, content}, age(c)
+			continue
+		}
+		if age(c) > have.Age {
+			found, have.Age = &Found{Checkpoint: c, content: content}, age(c)
+		}
+		if name == Best {
+			best, have.BestStep = content, c.Run.Step
 		}
 	}
-	return found, have
+	return found, best, have
 }
 
 // age orders checkpoints by step, and at one step puts the evaluated after the other.
@@ -114,18 +129,30 @@ func share(group allreduce.Group, holder int, own *Found) (*Found, error) {
 		return own, err
 	}
 	c, err := checkpoint.Parse(fmt.Sprintf("rank %d's checkpoint", holder), content)
-	return &Found{c, content}, err
+	return &Found{Checkpoint: c, content: content}, err
 }
 
-// Adopt makes a checkpoint from elsewhere the folder's last. The file that was there is kept beside it.
-func (d *Dir) Adopt(f *Found) error {
-	if f.content == nil {
-		return nil
-	}
-	if _, err := d.SetAside(Last); err != nil {
+// Adopt makes checkpoints from elsewhere the folder's own. The files that were there are kept beside them.
+func (d *Dir) Adopt(f *Found, log *slog.Logger) error {
+	if err := d.adopt(Best, f.best, log); err != nil {
 		return err
 	}
-	err := atomicfile.WriteBytes(d.File(Last), f.content)
-	f.content = nil
+	err := d.adopt(Last, f.content, log)
+	f.best, f.content = nil, nil
 	return err
+}
+
+// adopt moves the old file only once the new one is on the disk, which may be full.
+func (d *Dir) adopt(name string, content []byte, log *slog.Logger) error {
+	if content == nil {
+		return nil
+	}
+	arrived := d.File(name + ".new")
+	if err := atomicfile.WriteBytes(arrived, content); err != nil {
+		return err
+	}
+	if err := d.SetAside(name, log); err != nil {
+		return err
+	}
+	return os.Rename(arrived, d.File(name))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,16 +73,20 @@ func Claim(path string, resume bool) (*Dir, error) {
 // File returns the path of a file in the folder.
 func (d *Dir) File(name string) string { return filepath.Join(d.path, name) }
 
-// SetAside renames a file to NAME.replaced, or the first such name that is free. It returns "" if there is no file.
-func (d *Dir) SetAside(name string) (kept string, err error) {
+// SetAside renames a file, if there is one, to NAME.replaced or the first such name that is free.
+func (d *Dir) SetAside(name string, log *slog.Logger) error {
 	if !exists(d.File(name)) {
-		return "", nil
+		return nil
 	}
-	kept = d.File(name + ".replaced")
-	for n := 2; exists(kept); n++ {
-		kept = d.File(fmt.Sprint(name, ".replaced-", n))
+	kept := name + ".replaced"
+	for n := 2; exists(d.File(kept)); n++ {
+		kept = fmt.Sprint(name, ".replaced-", n)
 	}
-	return kept, os.Rename(d.File(name), kept)
+	if err := os.Rename(d.File(name), d.File(kept)); err != nil {
+		return err
+	}
+	log.Info(fmt.Sprintf("The %s that was in %s is kept as %s.", name, d.path, kept))
+	return nil
 }
 
 // Save replaces the last checkpoint, and the best if this is it.
