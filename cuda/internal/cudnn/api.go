@@ -12,6 +12,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -143,6 +144,12 @@ func (b *builder) read(d descriptor, a attribute) int {
 			C.cudnnBackendGetAttribute(unsafe.Pointer(d), a.name, a.kind, C.int64_t(a.count), &count, a.values))
 	}
 	return int(count)
+}
+
+// take makes b the owner of some of another's descriptors.
+func (b *builder) take(from *builder, descriptors ...descriptor) {
+	from.owned = slices.DeleteFunc(from.owned, func(d descriptor) bool { return slices.Contains(descriptors, d) })
+	b.owned = append(b.owned, descriptors...)
 }
 
 // release destroys the descriptors, the newest first.

@@ -52,23 +52,25 @@ type Plan struct {
 // Plan readies an engine for p. Rank 0 is cuDNN's best guess among those that are acceptable, build and fit
 // p's workspace; rank 1 is the next.
 func (h *Handle) Plan(p Problem, rank int, deterministic bool) (*Plan, error) {
-	plan := &Plan{}
-	err := h.plan(plan, p, rank, deterministic)
-	if err != nil {
+	plan, search := &Plan{}, &builder{}
+	err := h.plan(plan, search, p, rank, deterministic)
+	// The engines that lost take about a megabyte, and a multi-scale run keeps over a thousand plans.
+	if err = errors.Join(err, search.release()); err != nil {
 		return nil, errors.Join(fmt.Errorf("plan the %s: %w", p, err), plan.Close())
 	}
 	return plan, nil
 }
 
-func (h *Handle) plan(plan *Plan, p Problem, rank int, deterministic bool) error {
-	b := &plan.builder
-	attributes := []attribute{link(C.ATTR_OPERATIONGRAPH_OPS, p.operation(b))}
+// plan leaves in b the descriptors that only the search needed.
+func (h *Handle) plan(plan *Plan, b *builder, p Problem, rank int, deterministic bool) error {
+	kept := &plan.builder
+	attributes := []attribute{link(C.ATTR_OPERATIONGRAPH_OPS, p.operation(kept))}
 	if h.handle != nil {
 		attributes = append(attributes, attr(C.ATTR_OPERATIONGRAPH_HANDLE, C.TYPE_HANDLE, h.handle))
 	}
-	graph := b.build(C.BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes...)
-	if b.err != nil {
-		return b.err
+	graph := kept.build(C.BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes...)
+	if kept.err != nil {
+		return kept.err
 	}
 	refusal := ErrNoEngine
 	for _, mode := range []C.int{C.HEUR_MODE_A, C.HEUR_MODE_FALLBACK} {
@@ -93,6 +95,7 @@ func (h *Handle) plan(plan *Plan, p Problem, rank int, deterministic bool) error
 			}
 			if rank == 0 {
 				plan.Engine = e
+				kept.take(b, e.config, plan.plan)
 				return nil
 			}
 			rank--

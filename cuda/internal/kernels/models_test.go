@@ -58,8 +58,8 @@ func trainingStep(t *testing.T, name string, precision device.Type, batch, size 
 	return steps
 }
 
-// The real cuDNN plans without a GPU, from a description of one.
-func TestRealCuDNNPlansEveryConvolution(t *testing.T) {
+// realCuDNN plans without a GPU, from a description of one.
+func realCuDNN(t *testing.T) (_ *cudnn.Handle, _ cudnn.Info, gpu string, half device.Type) {
 	prefix := os.Getenv("GOYOLOX_TEST_CUDNN")
 	if prefix == "" {
 		testenv.Missing(t, "GOYOLOX_TEST_CUDNN is not set; use make test-cudnn")
@@ -67,13 +67,48 @@ func TestRealCuDNNPlansEveryConvolution(t *testing.T) {
 	t.Setenv(library.PathVariable, filepath.Join(prefix, "lib"))
 	info, err := cudnn.Load()
 	check(t, err)
-	gpu := cmp.Or(os.Getenv("GOYOLOX_TEST_GPU_PROFILE"), "h100")
+	gpu = cmp.Or(os.Getenv("GOYOLOX_TEST_GPU_PROFILE"), "h100")
 	profile, err := os.ReadFile(filepath.Join("testdata", gpu+".json"))
 	check(t, err)
 	handle, err := cudnn.Deviceless(string(profile))
 	check(t, err)
-	half := map[string]device.Type{"h100": device.BF16, "v100": device.F16}[gpu]
+	t.Cleanup(func() { check(t, handle.Close()) })
+	return handle, info, gpu, map[string]device.Type{"h100": device.BF16, "v100": device.F16}[gpu]
+}
 
+func heapKilobytes(t *testing.T) (kilobytes int) {
+	status, err := os.ReadFile("/proc/self/status")
+	check(t, err)
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	_, err = fmt.Sscan(rest, &kilobytes)
+	check(t, err)
+	return kilobytes
+}
+
+func TestPlansKeepLittleMemory(t *testing.T) {
+	handle, _, _, half := realCuDNN(t)
+	plans := map[cudnn.Problem]*cudnn.Plan{}
+	planAll := func(steps []Step) {
+		for _, s := range steps {
+			if s.Kernel == "" && plans[s.Problem] == nil {
+				plan, err := handle.Plan(s.Problem, 0, false)
+				check(t, err)
+				plans[s.Problem] = plan
+				t.Cleanup(func() { check(t, plan.Close()) })
+			}
+		}
+	}
+	planAll(trainingStep(t, "s", half, 64, 640)) // which also loads cuDNN's own tables
+	more := slices.Concat(trainingStep(t, "s", half, 64, 480), trainingStep(t, "s", half, 64, 800))
+	count, before := len(plans), heapKilobytes(t)
+	planAll(more)
+	if each := (heapKilobytes(t) - before) / (len(plans) - count); each > 250 {
+		t.Errorf("a plan keeps %d kB", each)
+	}
+}
+
+func TestRealCuDNNPlansEveryConvolution(t *testing.T) {
+	handle, info, gpu, half := realCuDNN(t)
 	for _, run := range []struct {
 		precision     device.Type
 		batch         int
@@ -106,7 +141,6 @@ func TestRealCuDNNPlansEveryConvolution(t *testing.T) {
 			t.Errorf("%d of %d problems in %s have no tensor cores", slow, len(seen), run.precision)
 		}
 	}
-	check(t, handle.Close())
 }
 
 func TestDocumentedCostOfAStep(t *testing.T) {
