@@ -63,7 +63,7 @@ func checkApart(ctx context.Context, args ...string) (outcome gpuOutcome, err er
 }
 
 func (a *app) runGPUCheck(name string, chosen deviceValue, precision string) error {
-	// The ops get the engines that training does by default; a step must repeat exactly.
+	// The ops may get any engine, as training does by default; a step must repeat exactly.
 	d, err := cuda.Open(cuda.Config{Index: cmp.Or(chosen.gpus...), Precision: precision, Deterministic: name != checkup.OpsCheck, Log: a.log})
 	if err != nil {
 		return a.print(gpuOutcome{Check: checkup.Check{Name: "open", Detail: err.Error()}, Unopened: true, Unsupported: usage.Is(err)}, "")

@@ -1,44 +1,42 @@
-package rig
+package device
 
 import (
 	"encoding/binary"
 	"math"
-
-	"goyolox/internal/device"
 )
 
-// Put writes the nearest value of that type at the start of bytes.
-func Put(bytes []byte, t device.Type, v float64) {
+// Put writes the nearest value of the type at the start of bytes.
+func (t Type) Put(bytes []byte, v float64) {
 	switch t {
-	case device.F32:
+	case F32:
 		binary.LittleEndian.PutUint32(bytes, math.Float32bits(float32(v)))
-	case device.BF16:
+	case BF16:
 		binary.LittleEndian.PutUint16(bytes, encodeShort(v, 7))
-	case device.F16:
+	case F16:
 		binary.LittleEndian.PutUint16(bytes, encodeShort(v, 10))
-	case device.U8:
+	case U8:
 		bytes[0] = byte(v)
 	}
 }
 
 // Get reads the value at the start of bytes.
-func Get(bytes []byte, t device.Type) float64 {
+func (t Type) Get(bytes []byte) float64 {
 	switch t {
-	case device.F32:
+	case F32:
 		return float64(math.Float32frombits(binary.LittleEndian.Uint32(bytes)))
-	case device.BF16:
+	case BF16:
 		return decodeShort(binary.LittleEndian.Uint16(bytes), 7)
-	case device.F16:
+	case F16:
 		return decodeShort(binary.LittleEndian.Uint16(bytes), 10)
 	}
 	return float64(bytes[0])
 }
 
-// Round returns the nearest value of that type.
-func Round(t device.Type, v float64) float64 {
+// Round returns the nearest value of the type.
+func (t Type) Round(v float64) float64 {
 	var bytes [4]byte
-	Put(bytes[:], t, v)
-	return Get(bytes[:], t)
+	t.Put(bytes[:], v)
+	return t.Get(bytes[:])
 }
 
 // encodeShort rounds to a 16-bit float with that many bits of fraction.

@@ -1,26 +1,24 @@
-package rig
+package device
 
 import (
 	"encoding/binary"
 	"math"
 	"testing"
-
-	"goyolox/internal/device"
 )
 
 func TestShortFloatsRoundToNearestEven(t *testing.T) {
 	for _, test := range []struct {
-		kind  device.Type
+		kind  Type
 		value float64
 		bits  uint16
 	}{
-		{device.F16, 1, 0x3c00}, {device.F16, -2, 0xc000}, {device.F16, 0, 0}, {device.F16, 65504, 0x7bff}, {device.F16, 65520, 0x7c00},
-		{device.F16, 0x1p-24, 1}, {device.F16, 0x1p-25, 0}, {device.F16, 1 + 0x1p-11, 0x3c00}, {device.F16, 1 + 0x3p-11, 0x3c02},
-		{device.F16, math.Inf(-1), 0xfc00}, {device.F16, 1e30, 0x7c00},
-		{device.BF16, 1, 0x3f80}, {device.BF16, math.Pi, 0x4049}, {device.BF16, 2 - 0x1p-9, 0x4000}, {device.BF16, math.Inf(1), 0x7f80},
+		{F16, 1, 0x3c00}, {F16, -2, 0xc000}, {F16, 0, 0}, {F16, 65504, 0x7bff}, {F16, 65520, 0x7c00},
+		{F16, 0x1p-24, 1}, {F16, 0x1p-25, 0}, {F16, 1 + 0x1p-11, 0x3c00}, {F16, 1 + 0x3p-11, 0x3c02},
+		{F16, math.Inf(-1), 0xfc00}, {F16, 1e30, 0x7c00},
+		{BF16, 1, 0x3f80}, {BF16, math.Pi, 0x4049}, {BF16, 2 - 0x1p-9, 0x4000}, {BF16, math.Inf(1), 0x7f80},
 	} {
 		var bytes [2]byte
-		Put(bytes[:], test.kind, test.value)
+		test.kind.Put(bytes[:], test.value)
 		if got := binary.LittleEndian.Uint16(bytes[:]); got != test.bits {
 			t.Errorf("%g in %v is %#04x, want %#04x", test.value, test.kind, got, test.bits)
 		}

@@ -37,6 +37,16 @@ func TestDoctorPasses(t *testing.T) {
 	}
 }
 
+// The number of SMs sets the order of sums, and so how a step rounds.
+func TestDoctorPassesOnGPUsOfRealSize(t *testing.T) {
+	for precision, env := range map[string]string{"fp16": "CUDASIM_ARCH=70 CUDASIM_SMS=80 CUDASIM_CUDNN=91002", "bf16": "CUDASIM_SMS=132"} {
+		t.Run(precision, func(t *testing.T) {
+			t.Parallel()
+			simulated(t, env, "doctor", "--device", "cuda:0", "--precision", precision).Expect(0)
+		})
+	}
+}
+
 // plant builds a simulator in which one kernel file is compiled with a fault in it, or in a header of its.
 func plant(t *testing.T, compiled, edited, right, wrong string) (env string) {
 	needSimulator(t)

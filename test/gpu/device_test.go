@@ -72,7 +72,7 @@ func TestLayersOfRealSize(t *testing.T) {
 		optable.Dense(3, 1, 128, 128, size(20)).Cases(),
 		optable.Dense(1, 1, 640, 320, size(20)).Cases(),
 		optable.Depthwise(2, 160, size(40)).Cases(),
-		[]optable.Case{scene.Case(true, 1)},
+		[]optable.Case{scene.Case(true, 1024)}, // unscaled, as fp16 never trains, its gradients would be subnormal
 	))
 }
 

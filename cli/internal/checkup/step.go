@@ -25,10 +25,9 @@ var stepSize = sample.Size{Height: 128, Width: 160}
 
 // stepLimits bound the relative error of the gradients of a layer's weights. In 16 bits, rounding changes which
 // pixels win the pools and so spoils the layers near them: there the limit is for the median layer, not the worst.
-var stepLimits = map[device.Type]float64{device.F32: 2e-3, device.F16: 0.15, device.BF16: 0.5}
+var stepLimits = map[device.Type]float64{device.F32: 2e-3, device.F16: 0.04, device.BF16: 0.25}
 
-// checkStep compares a training step of a small model on a deterministic device with the CPU's. Rounding can tip
-// SimOTA's close calls, which changes the gradients by far more than any error, so it is given the CPU's assignment.
+// checkStep compares a training step of a small model on a deterministic device with the CPU's, whose close calls it is given.
 func checkStep(name string, d, host device.Device) Check {
 	check, depthwise := Check{Name: name}, name == depthwiseStepCheck
 	differences, replay, err := compareSteps(d, host, models.Config{Width: 8, Depth: 1, Depthwise: depthwise, Classes: len(shapes.Classes)})
@@ -53,12 +52,12 @@ func compareSteps(d, host device.Device, shape models.Config) (differences []flo
 	if err != nil {
 		return nil, 0, err
 	}
-	var fixed assignment
-	want, err := runStep(host, model, fixed.read)
+	var calls closeCalls
+	want, err := runStep(host, model, calls.record)
 	if err != nil {
 		return nil, 0, fmt.Errorf("on the CPU: %w", err)
 	}
-	got, err := runStep(d, model, fixed.write)
+	got, err := runStep(d, model, calls.impose)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -72,7 +71,7 @@ func compareSteps(d, host device.Device, shape models.Config) (differences []flo
 // gradients are those of one batch, three times over. A GPU replays a CUDA graph the second time.
 type gradients struct{ first, replayed, traced []float32 }
 
-func runStep(d device.Device, model *graph.Model, onAssign func(device.Device, device.Queue, device.Assign) error) (g gradients, err error) {
+func runStep(d device.Device, model *graph.Model, afterOp func(tracing, device.Op) error) (g gradients, err error) {
 	state := step.NewState(model.Layout, calmWeights(model.Layout))
 	state.Counters.LossScale = 128 // for fp16: low enough that no step is skipped
 	runner, err := step.New(d, step.Config{
@@ -107,12 +106,8 @@ func runStep(d device.Device, model *graph.Model, onAssign func(device.Device, d
 		read(into)
 	}
 	chain.Do(func() error {
-		return runner.Trace(stepSize, func(op device.Op) error {
-			if assign, ok := op.(device.Assign); ok {
-				return onAssign(d, runner.Queue(), assign)
-			}
-			return nil
-		})
+		on := tracing{d, runner.Queue(), float64(result.Counters.LossScale)}
+		return runner.Trace(stepSize, func(op device.Op) error { return afterOp(on, op) })
 	})
 	read(&g.traced)
 	return g, chain.Err
@@ -148,24 +143,6 @@ func drawBatch(pixels []byte) [][]sample.Box {
 		pixels[i] = pixels[i]/2 + byte(random.UintN(128))
 	}
 	return boxes
-}
-
-// assignment carries SimOTA's result from one device to another.
-type assignment struct {
-	boxes []int32
-	ious  []float32
-}
-
-func (a *assignment) read(d device.Device, q device.Queue, op device.Assign) (err error) {
-	count := stepBatch * op.Head.Anchors()
-	if a.boxes, err = device.Read[int32](d, q, op.Out.Box, count); err == nil {
-		a.ious, err = device.Read[float32](d, q, op.Out.IoU, count)
-	}
-	return err
-}
-
-func (a *assignment) write(d device.Device, q device.Queue, op device.Assign) error {
-	return cmp.Or(device.Write(d, q, op.Out.Box, a.boxes), device.Write(d, q, op.Out.IoU, a.ious))
 }
 
 // distance is the length of got - want as a share of the length of want. It is NaN if any value is.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"goyolox/internal/device"
-	"goyolox/internal/optable/internal/rig"
 )
 
 // New returns a device that one goroutine at a time may use. Its allocations must be freed in reverse order.
@@ -155,7 +154,7 @@ func (m *machine) element(t device.Tensor, pixel, channel int) []byte {
 func (m *machine) load(t device.Tensor) array {
 	a := newArray(t.N, t.H, t.W, t.C)
 	for i := range a.values {
-		a.values[i] = rig.Get(m.element(t, i/t.C, i%t.C), t.Type)
+		a.values[i] = t.Type.Get(m.element(t, i/t.C, i%t.C))
 	}
 	return a
 }
@@ -170,7 +169,7 @@ func (m *machine) storeWindow(w device.Window, a array) {
 			if w.First+c < a.c {
 				v = a.values[p*a.c+w.First+c]
 			}
-			rig.Put(m.element(w.Tensor, p, c), w.Type, v)
+			w.Type.Put(m.element(w.Tensor, p, c), v)
 		}
 	}
 }
@@ -196,6 +195,6 @@ func (m *machine) floats(p device.Ptr, count int) []float64 {
 
 func (m *machine) setFloats(p device.Ptr, values []float64) {
 	for i, v := range values {
-		rig.Put(m.memory[p.Add(4*i):], device.F32, v)
+		device.F32.Put(m.memory[p.Add(4*i):], v)
 	}
 }

@@ -87,7 +87,7 @@ func (r *Rig) Set(t device.Tensor, channels int, fill Fill) device.Tensor {
 			if c < channels {
 				v = fill(p*channels + c)
 			}
-			Put(r.element(t, p, c), t.Type, v)
+			t.Type.Put(r.element(t, p, c), v)
 		}
 	}
 	return t
@@ -95,7 +95,7 @@ func (r *Rig) Set(t device.Tensor, channels int, fill Fill) device.Tensor {
 
 // Rounded makes values exact in the activation type of the device under test.
 func (r *Rig) Rounded(fill Fill) Fill {
-	return func(i int) float64 { return Round(r.rounding, fill(i)) }
+	return func(i int) float64 { return r.rounding.Round(fill(i)) }
 }
 
 func (r *Rig) element(t device.Tensor, pixel, channel int) []byte {
@@ -110,7 +110,7 @@ func (r *Rig) Floats(count int, fill Fill) device.Ptr {
 // SetFloats writes float32 values.
 func (r *Rig) SetFloats(p device.Ptr, count int, fill Fill) device.Ptr {
 	for i := 0; fill != nil && r.image != nil && i < count; i++ {
-		Put(r.image[int(p-r.base)+4*i:], device.F32, fill(i))
+		device.F32.Put(r.image[int(p-r.base)+4*i:], fill(i))
 	}
 	return p
 }

@@ -78,9 +78,9 @@ func (r *Rig) collect(after []byte) ([]Output, error) {
 				case o.Integers:
 					o.Values = append(o.Values, float64(int32(binary.LittleEndian.Uint32(element))))
 				case c < o.Channels:
-					o.Values = append(o.Values, Get(element, o.Tensor.Type))
+					o.Values = append(o.Values, o.Tensor.Type.Get(element))
 				default:
-					o.Padding = append(o.Padding, Get(element, o.Tensor.Type))
+					o.Padding = append(o.Padding, o.Tensor.Type.Get(element))
 				}
 			}
 		}
