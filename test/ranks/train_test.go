@@ -152,7 +152,7 @@ func TestAFullDiskKeepsRankZerosOlderCheckpoint(t *testing.T) {
 	older := t.TempDir()
 	finish(t, train(older, "-d 2 --max-steps 2"))
 	before := read(t, older, "last.safetensors")
-	limited := append([]string{"sh", "-c", `ulimit -f 2000; exec "$@"`, "sh"}, train(older, "--resume")...)
+	limited := append([]string{"/bin/sh", "-c", `ulimit -f 2000; exec "$@"`, "sh"}, train(older, "--resume")...)
 	startHosts(t, limited, train(unbroken(t), "--resume"))[0].Exits(1, "too large")
 	if !slices.Equal(read(t, older, "last.safetensors"), before) {
 		t.Error("the checkpoint changed")
