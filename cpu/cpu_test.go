@@ -120,6 +120,37 @@ func TestStepsKeepTheirOrderOnManyThreads(t *testing.T) {
 	}
 }
 
+// A step with fewer tasks than threads can be over while the thread that opened it is still handing it out.
+func TestShortStepsLoseNoTaskOfTheNext(t *testing.T) {
+	const threads, wide, pairs, rounds = 64, 1 << 18, 200, 100
+	d, err := Open(Config{Threads: threads})
+	if err != nil {
+		t.Fatal(err)
+	}
+	one, ones := floats(d, wide)
+	sum, sums := floats(d, wide)
+	ones[0], ones[wide-1] = 1, 1
+	e := compile(d, slices.Repeat([]device.Op{device.Add{Dst: sum, Src: one, Count: 1}, device.Add{Dst: sum, Src: one, Count: wide}}, pairs)...)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range rounds {
+			run(t, d, e)
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Minute):
+		t.Fatal("the pool is stuck") // and cannot be closed
+	}
+	if sums[0] != 2*pairs*rounds || sums[wide-1] != pairs*rounds {
+		t.Errorf("the sums are %g and %g", sums[0], sums[wide-1])
+	}
+	if err := d.Close(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestIdleThreadsSleep(t *testing.T) {
 	used := func() time.Duration {
 		var r syscall.Rusage

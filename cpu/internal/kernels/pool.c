@@ -102,8 +102,12 @@ static void open_step(pool *p, int index) {
     int tasks = p->work.steps[index].tasks;
     p->current = index;
     p->unfinished = tasks;
-    for (int i = 0; i < p->count; i++)
-        atomic_store_explicit(&p->shares[i].unclaimed, share_start(p, tasks, i + 1) - share_start(p, tasks, i), memory_order_release);
+    // Once the last task is out the step may end, and a late store would wipe out a share of the next.
+    // So empty shares are left as they are, at zero or below.
+    for (int i = 0; i < p->count; i++) {
+        int size = share_start(p, tasks, i + 1) - share_start(p, tasks, i);
+        if (size > 0) atomic_store_explicit(&p->shares[i].unclaimed, size, memory_order_release);
+    }
     if (tasks > 1) announce(p, tasks - 1);
 }
 
