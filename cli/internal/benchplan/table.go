@@ -70,13 +70,15 @@ func Commands(rows []bench.Row) string {
 	return text.String()
 }
 
+var csvColumns = []string{
+	"case", "kind", "status", "model", "device", "precision", "world", "ranks", "batch", "size", "source",
+	"images_per_s", "compute_images_per_s", "data_time", "peak_memory_mb", "scaling_efficiency",
+	"decodes_per_sample", "read_mb_per_s", "bytes", "seconds", "bus_gb_per_s", "error", "reason",
+}
+
 // WriteCSV writes the rows under their JSON names. What was not measured is empty.
 func WriteCSV(w io.Writer, rows []bench.Row) error {
-	records := [][]string{{
-		"case", "kind", "status", "model", "device", "precision", "world", "ranks", "batch", "size", "source",
-		"images_per_s", "compute_images_per_s", "data_time", "peak_memory_mb", "scaling_efficiency",
-		"decodes_per_sample", "read_mb_per_s", "bytes", "seconds", "bus_gb_per_s", "error", "reason",
-	}}
+	records := [][]string{csvColumns}
 	exact := func(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 	measured := func(value float64) string {
 		if value == 0 {
@@ -104,5 +106,7 @@ func WriteCSV(w io.Writer, rows []bench.Row) error {
 	return csv.NewWriter(w).WriteAll(records)
 }
 
-// IsCSV reports whether a file that begins with head is one that WriteCSV wrote.
-func IsCSV(head []byte) bool { return strings.HasPrefix(string(head), "case,kind,status,") }
+// IsCSV reports whether a file that begins with head is one that WriteCSV wrote. Later columns may differ by release.
+func IsCSV(head []byte) bool {
+	return strings.HasPrefix(string(head), strings.Join(csvColumns[:3], ","))
+}

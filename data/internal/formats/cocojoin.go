@@ -97,28 +97,19 @@ func (c *cocoFile) classes(used []bool, file string, problems *labels.Problems) 
 	for _, category := range c.categories {
 		isParent[category.parent] = true
 	}
-	var ordinary, headings []int
-	for i, category := range c.categories {
-		if category.Name == "" || category.parent == category.Name || !isParent[category.Name] {
-			ordinary = append(ordinary, i)
-		} else if used[i] {
-			headings = append(headings, i)
-		}
-	}
-	kept := slices.Concat(ordinary, headings)
-	named := make([]sample.Class, len(kept))
-	for n, i := range kept {
-		named[n] = c.categories[i].Class
-	}
-	labels.Distinguish(named, file, problems)
 	index = make([]int32, len(c.categories))
-	for place, i := range slices.Sorted(slices.Values(kept)) {
-		index[i] = int32(place)
+	var headings []int
+	for i, category := range c.categories {
+		isHeading := category.Name != "" && category.parent != category.Name && isParent[category.Name]
+		if isHeading && !used[i] {
+			continue
+		}
+		if isHeading {
+			headings = append(headings, len(classes))
+		}
+		index[i], classes = int32(len(classes)), append(classes, category.Class)
 	}
-	classes = make([]sample.Class, len(kept))
-	for n, i := range kept {
-		classes[index[i]] = named[n]
-	}
+	labels.Distinguish(classes, file, problems, headings...)
 	return classes, index
 }
 

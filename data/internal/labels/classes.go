@@ -2,6 +2,7 @@ package labels
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"goyolox/internal/sample"
@@ -55,9 +56,17 @@ func (s *Set) Reindex(names []string) {
 }
 
 // Distinguish renames classes that have no name or another's name, since classes are matched by name.
-func Distinguish(classes []sample.Class, file string, problems *Problems) {
+// The first to have a name keeps it, except that the classes at the indices in last give way to all others.
+func Distinguish(classes []sample.Class, file string, problems *Problems, last ...int) {
+	var order []int
+	for i := range classes {
+		if !slices.Contains(last, i) {
+			order = append(order, i)
+		}
+	}
 	taken := make(map[string]bool, len(classes))
-	for i, c := range classes {
+	for _, i := range append(order, last...) {
+		c := classes[i]
 		name := c.Name
 		if name == "" {
 			name = string(c.ID)

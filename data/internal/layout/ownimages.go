@@ -32,7 +32,7 @@ func (d *Dataset) PreferOwnImages(ctx context.Context, path, images, only string
 // It returns nothing unless images is named for another split, like train or train/images.
 func imageDirsOf(split, images string) (dirs []string) {
 	named := images
-	if !isSplitFolder(baseOf(named)) && isOneOf(baseOf(named), imageFolders) {
+	if isOneOf(baseOf(named), imageFolders) {
 		named = parentOf(named)
 	}
 	if images == "" || split == "" || !isSplitFolder(baseOf(named)) || labels.SplitOf(baseOf(named)) == split {
