@@ -3,9 +3,13 @@ package data
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"io/fs"
+	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -53,6 +57,31 @@ func TestAZipReadsAsItsFolder(t *testing.T) {
 	}
 	if classes := mustOpen(t, Config{Data: file}).Classes(); classes[0] != "dog" {
 		t.Errorf("a new zip under the same name gives %q", classes)
+	}
+}
+
+func TestAZipOfRandomBoxesReadsAsItsFolder(t *testing.T) {
+	t.Setenv("GOYOLOX_CACHE", t.TempDir())
+	for seed := range uint64(3) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		frames := make([][]drawn, 1+random.IntN(4))
+		for i := range frames {
+			frames[i] = []drawn{{random.IntN(2), random.IntN(50), random.IntN(25), 2 + random.IntN(48), 2 + random.IntN(23)}}
+		}
+		files := tree{}
+		names := slices.Sorted(maps.Keys(exporters))
+		name := names[random.IntN(len(names))]
+		imageDir := exporters[name](files, frames)
+		for i := range frames {
+			image := fmt.Sprint(imageDir, i+1, ".jpg")
+			files[image] = picture(100, 50, image)
+		}
+		file := filepath.Join(tree{"set.zip": zipped(t, files, nil)}.write(t), "set.zip")
+		got, _ := truthOf(t, mustOpen(t, Config{Data: file}), "train")
+		want, _ := truthOf(t, mustOpen(t, Config{Data: files.write(t)}), "train")
+		if got.Len() != len(frames) || got.Fingerprint() != want.Fingerprint() {
+			t.Errorf("seed %d: the zip of %s does not give the labels of its folder", seed, name)
+		}
 	}
 }
 
