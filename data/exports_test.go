@@ -104,6 +104,21 @@ var exporters = map[string]func(files tree, frames [][]drawn) (imageDir string){
 		}
 		return "photos/"
 	},
+	"csv of Open Images": func(files tree, frames [][]drawn) string {
+		files["metadata/classes.csv"] = "/m/00,pedestrian\n/m/01,people\n"
+		text := "ImageID,LabelName,XMin,XMax,YMin,YMax\n"
+		for i, boxes := range frames {
+			for _, b := range boxes {
+				x, y, w, h := float64(b.x)/100, float64(b.y)/50, float64(b.w)/100, float64(b.h)/50
+				text += fmt.Sprintf("%d,/m/0%d,%g,%g,%g,%g\n", i+1, b.class, x, x+w, y, y+h)
+			}
+			if len(boxes) == 0 {
+				text += fmt.Sprintln(i + 1)
+			}
+		}
+		files["labels/detections.csv"] = text
+		return "data/"
+	},
 	"labelstudio JSON": func(files tree, frames [][]drawn) string {
 		var tasks []object
 		for i, boxes := range frames {
@@ -251,6 +266,7 @@ func TestFormatsThatAreNotReadAreNamed(t *testing.T) {
 		"default.json":      {`{"categories": {"label": {"labels": []}}, "items": []}`, "Datumaro"},
 		"ann/a.jpg.json":    {`{"objects": [{"classTitle": "cat", "points": {}}]}`, "Supervisely"},
 		"labels.csv":        {autoML, "AutoML"},
+		"annotations/v.txt": {"1,0,10,20,20,20,1,4,0,0\r\n", "VisDrone video"},
 		"train.tfrecord":    {"\x01", "TFRecord"},
 		"data/0-of.parquet": {"PAR1", "parquet"},
 	} {
@@ -277,6 +293,34 @@ func TestTheAdviceForAutoMLWorks(t *testing.T) {
 		if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: a.jpg"+catBox {
 			t.Errorf("%s gives %s", row, got)
 		}
+	}
+}
+
+func TestTheAdviceForHuggingFacesCSVWorks(t *testing.T) {
+	for _, table := range []string{
+		"file_name,objects\n" + `a.jpg,"{'bbox': [[10, 20, 50, 25]], 'categories': [0]}"`,
+		"file_name,objects\n" + `a.jpg,"{""bbox"": [[10, 20, 50, 25]], ""categories"": [0]}"`,
+		"file_name,objects\n" + `a.jpg,"[{'bbox': [10, 20, 50, 25], 'category': 0}]"`,
+		"file_name,bbox,category\n" + `a.jpg,"[[10, 20, 50, 25]]",[0]`,
+	} {
+		_, err := Open(t.Context(), Config{Data: tree{"train/a.jpg": "", "train/metadata.csv": table}.write(t)})
+		wantUsage(t, err, "this is the Hugging Face metadata.csv format")
+		line := strings.Split(fmt.Sprint(err, "`"), "`")[1]
+		root := tree{"train/a.jpg": "", "train/metadata.csv": table, "train/metadata.jsonl": line}.write(t)
+		if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: train/a.jpg"+catBox {
+			t.Errorf("%s gives %s", line, got)
+		}
+	}
+}
+
+func TestTheAdviceForVisDroneVideoWorks(t *testing.T) {
+	root := tree{
+		"images/a/0000001.jpg": "", "annotations/a/0000001.txt": "10,20,20,20,1,4,0,0",
+		"images/b/0000001.jpg": "", "annotations/b/0000001.txt": "1,2,3,4,1,5,0,0",
+	}.write(t)
+	const want = "train: images/a/0000001.jpg car 10 20 30 40 images/b/0000001.jpg van 1 2 4 6"
+	if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != want {
+		t.Error(got)
 	}
 }
 
@@ -309,6 +353,39 @@ func TestOpenImagesNamesAsSpreadsheetsSaveThem(t *testing.T) {
 		root := tree{"a.jpg": "", "detections.csv": boxes, "classes.csv": list}.write(t)
 		if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: a.jpg"+catBox {
 			t.Errorf("%q gives %s", list, got)
+		}
+	}
+}
+
+func TestOpenImagesBoxesAsSpreadsheetsSaveThem(t *testing.T) {
+	for _, boxes := range []string{
+		"XMin,XMax,YMin,YMax,LabelName,ImageID\n0.1,0.3,0.4,0.8,/m/01yrx,a",
+		"Image ID,Label Name,X Min,X Max,Y Min,Y Max\na,/m/01yrx,0.1,0.3,0.4,0.8",
+		"sep=;\nOur cats\n\nImageID;LabelName;XMin;XMax;YMin;YMax\na;/m/01yrx;0,1;0,3;0,4;0,8",
+	} {
+		root := tree{"a.jpg": "", "detections.csv": boxes, "classes.csv": "/m/01yrx,cat"}.write(t)
+		if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: a.jpg"+catBox {
+			t.Errorf("%q gives %s", boxes, got)
+		}
+	}
+}
+
+func TestATableWithHeadingsLikeOpenImagesKeepsItsMissingImages(t *testing.T) {
+	root := tree{"a.jpg": "", "a.csv": "image_id,label_name,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,30,40\nb.jpg,cat,10,20,30,40"}.write(t)
+	if got := loaded(t, mustOpen(t, Config{Data: root}), root); got != "train: a.jpg"+catBox+" b.jpg BAD" {
+		t.Error(got)
+	}
+}
+
+func TestAnOpenImagesCodeIsOneClassInEverySplit(t *testing.T) {
+	const boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/01yrx,0.1,0.3,0.4,0.8"
+	for _, list := range []string{"/m/01yrx,Cat.", ""} {
+		root := tree{
+			"train/data/a.jpg": "", "train/labels/detections.csv": boxes, "train/metadata/classes.csv": "/m/01yrx,cat",
+			"test/data/a.jpg": "", "test/labels/detections.csv": boxes, "test/metadata/classes.csv": list,
+		}.write(t)
+		if got := mustOpen(t, Config{Data: root}).Classes(); !slices.Equal(got, []string{"cat"}) {
+			t.Errorf("%q gives the classes %q", list, got)
 		}
 	}
 }

@@ -30,7 +30,7 @@ const (
 
 // isCSV leaves out the tables that have a row of their own in the Table.
 func isCSV(file string) bool {
-	return isBoxTable(file) && !isOpenImages(file) && !isLabelStudioCSV(file) && !isAutoML(file) && !isVIA(file)
+	return isBoxTable(file) && !isOpenImages(file) && !isLabelStudioCSV(file) && !isAutoML(file) && !isVIA(file) && !isHuggingFaceCSV(file)
 }
 
 // isBoxTable reports whether a file is a table of images and boxes, other than a model's detections.

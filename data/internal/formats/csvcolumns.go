@@ -33,13 +33,18 @@ type columns struct {
 	relative                                            bool
 }
 
-// headerColumns reads a header, in which letter case, spaces and punctuation do not count.
-func headerColumns(cells []string) (c columns, isHeader bool) {
+// plainHeadings drops letter case, spaces and punctuation, which do not count in a header.
+func plainHeadings(cells []string) []string {
 	names := make([]string, len(cells))
 	for i, cell := range cells {
 		words := strings.FieldsFunc(strings.ToLower(cell), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 		names[i] = strings.Join(words, "")
 	}
+	return names
+}
+
+func headerColumns(cells []string) (c columns, isHeader bool) {
+	names := plainHeadings(cells)
 	find := func(spellings string, prefixes ...string) int {
 		for _, prefix := range append(prefixes, "") {
 			for spelling := range strings.FieldsSeq(spellings) {

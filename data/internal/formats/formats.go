@@ -33,7 +33,8 @@ type Reader struct {
 	Problems labels.Problems
 	Record   Record
 
-	isScratch bool
+	isScratch         bool
+	openImagesClasses map[string]string // code ▸ name, for the splits read so far
 }
 
 // Scratch returns a reader for a look at a file. Its problems and record count for nothing, and it takes any bytes for text.

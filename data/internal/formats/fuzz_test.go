@@ -175,6 +175,17 @@ func FuzzHuggingFace(f *testing.F) {
 	fuzzSubsets(f, (*Reader).huggingFace)
 }
 
+func FuzzOpenImagesNames(f *testing.F) {
+	f.Add("LabelName,DisplayName\n/m/01,Bat\nBat,/M/02\n/m/03,")
+	f.Fuzz(func(t *testing.T, text string) {
+		for code := range namesByCode(text) {
+			if !isOpenImagesCode(code) || code != strings.ToLower(code) {
+				t.Errorf("%q is not a code in lower case", code)
+			}
+		}
+	})
+}
+
 func FuzzMOT(f *testing.F) {
 	f.Add("1,1,1,2,3,4,1,1,0.5\n2,1,1,2,3,4,0,7,1\n3,1,1,2,3,4,1,-1,-1,-1")
 	fuzzSubsets(f, func(r *Reader, _ context.Context, file string, text io.Reader) ([]Subset, error) {

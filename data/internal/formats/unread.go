@@ -1,6 +1,11 @@
 package formats
 
-import "fmt"
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
 
 // unreadFormats are known, so that they are refused by name, with what to do instead. They end the Table.
 var unreadFormats = []*Format{
@@ -25,6 +30,16 @@ var unreadFormats = []*Format{
 	{
 		Title: "AutoML", Extensions: []string{".csv"}, Is: isAutoML,
 		Instead: "put the line `" + autoMLHeader + "` at its top, without `split,` if the rows begin with the image, and it is read as CSV",
+	},
+	{
+		Title: "Hugging Face metadata.csv", Extensions: []string{".csv"}, Is: isHuggingFaceCSV,
+		Instead: "write it as metadata.jsonl, with a line such as `" + huggingFaceLine + "` for each image, " +
+			"where a box is x, y, width and height in pixels",
+	},
+	{
+		Title: "VisDrone video (VID or MOT)", Extensions: []string{".txt"}, Is: isVisDroneVideo,
+		Instead: "rename sequences/ to images/, and replace each annotations/SEQUENCE.txt with a file for each frame, " +
+			"such as annotations/SEQUENCE/0000001.txt, that has its lines without their first two fields",
 	},
 	{
 		Title: "Vertex AI (AutoML)", Extensions: []string{".jsonl"}, Is: headMatches(`"imageGcsUri"\s*:`),
@@ -57,6 +72,7 @@ var unreadFormats = []*Format{
 const (
 	autoMLHeader      = "split,image,class,xmin,ymin,,,xmax,ymax,x4,y4"
 	autoMLSplit       = `(train(ing)?|validat(e|ion)|test|unassigned)?,`
+	huggingFaceLine   = `{"file_name": "a.jpg", "objects": {"bbox": [[10, 20, 20, 20]], "category": ["cat"]}}`
 	convertToCOCO     = "convert it to COCO JSON, or to a CSV of filename,xmin,ymin,xmax,ymax,class"
 	saveAsImageFolder = "save the images as files, and their boxes in a metadata.jsonl beside them, or export again as COCO"
 )
@@ -69,6 +85,21 @@ var (
 		autoMLSplit + `[^,\n]+,[^,\n]+(,[\d.e-]+){2}(,[\d.e-]*){2}(,[\d.e-]+){2}(,[\d.e-]*){2}|` +
 		`(` + autoMLSplit + `)?[^,\n]+,[^,\n]+(,[\d.e-]+){2},,(,[\d.e-]+){2},*)\s*(\n|$)`)
 )
+
+var hasListsOfBoxes = headMatches(`(?i)\bfile_name\b`, `\[\s*(\[|array\()|box(es)?["']+\s*:\s*(\[|array\()`)
+
+// isHuggingFaceCSV is for a row for each image, with its boxes in one cell. With a row for each box, the file is read as any CSV.
+func isHuggingFaceCSV(file string) bool {
+	return strings.EqualFold(filepath.Base(file), "metadata.csv") && hasListsOfBoxes(file)
+}
+
+// visDroneVideoLine is a frame and a track, and then the eight fields of a VisDrone line.
+var visDroneVideoLine = regexp.MustCompile(`^\d+,(-?\d+,){5}[01],(\d|1[01]),[0-2],[0-2],?$`)
+
+func isVisDroneVideo(file string) bool {
+	lines := objectLines(Head(file))
+	return len(lines) > 0 && visDroneVideoLine.MatchString(lines[0].Text)
+}
 
 func always(string) bool { return true }
 
