@@ -25,6 +25,7 @@ func (d *Dataset) surveyOf(ctx context.Context, s *split, firstPart int) (images
 			}
 			leaf.surveyed = surveyed
 		}
+		images, names = slices.Grow(images, leaf.source.Len()), slices.Grow(names, leaf.source.Len())
 		for i, im := range leaf.surveyed.Images {
 			im.Part = firstPart + n
 			images, names = append(images, im), append(names, &leaf.surveyed.Labels[i])

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -16,21 +17,41 @@ const (
 	keyBits      = 32
 )
 
-// sketch has a bit for each cell of a signature that is clearly brighter than its surroundings.
+// sketch is a signature at two bits a cell.
 type sketch struct {
-	bits [cells / 64]uint64
-	ones int32
+	bits          [cells / 64]uint64 // the cell is clearly brighter than its surroundings
+	strong        [cells / 64]uint64 // its contrast, of either sign, is high for this image
+	ones, strongs int32
 }
 
 func sketchOf(s *Signature) (k sketch) {
 	const clearly = 12 // of 127
+	high := max(clearly, int64(0.6*math.Sqrt(float64(s.Energy)/cells)))
 	for word := range k.bits {
-		for bit, value := range s.Detail[64*word:][:64] {
-			k.bits[word] |= uint64(clearly-int64(int8(value))) >> 63 << bit // the sign, since a branch here is never predicted
+		var bright, strong uint64
+		for bit, cell := range s.Detail[64*word:][:64] {
+			// The sign of a difference stands in for a branch, which would never be predicted.
+			value := int64(int8(cell))
+			bright |= uint64(clearly-value) >> 63 << bit
+			strong |= uint64(high*high-value*value) >> 63 << bit
 		}
-		k.ones += int32(bits.OnesCount64(k.bits[word]))
+		k.bits[word], k.strong[word] = bright, strong
+		k.ones += int32(bits.OnesCount64(bright))
+		k.strongs += int32(bits.OnesCount64(strong))
 	}
 	return k
+}
+
+// mayCorrelate estimates the correlation from the strong cells. The larger a set, the more pairs have close bits by chance,
+// and comparing all their signatures would take time that grows faster than the set.
+func (k *sketch) mayCorrelate(other *sketch) bool {
+	const leastEstimate = 0.48 // images at alikeCorrelation give about 0.6
+	agreement := 0
+	for word := range k.bits {
+		both := k.strong[word] & other.strong[word]
+		agreement += bits.OnesCount64(both) - 2*bits.OnesCount64(both&(k.bits[word]^other.bits[word]))
+	}
+	return float64(agreement) >= leastEstimate*math.Sqrt(float64(k.strongs*other.strongs))
 }
 
 func (k *sketch) distance(other *sketch) int32 {
@@ -50,20 +71,23 @@ func eachCandidate(images []Image, visit func(a, b int, distance int32)) {
 		}
 	}
 	keys := make([]uint64, len(positions)) // the sampled bits, and then the index
+	spare := make([]uint64, len(positions))
 	sorted := make([]sketch, len(positions))
 	for round := range searchRounds + turnedRounds {
 		sketches := upright
 		if round >= searchRounds {
 			sketches = turned
 		}
-		sortBySample(keys, sketches, round)
+		sampleKeys(keys, sketches, round)
+		sortByHighHalf(keys, spare)
 		for i, key := range keys {
 			sorted[i] = sketches[uint32(key)]
 		}
 		for i := range sorted {
 			for j := i + 1; j < min(i+1+searchWindow, len(sorted)); j++ {
 				// Unrelated sketches differ in over half as many bits as they have ones.
-				if distance := sorted[i].distance(&sorted[j]); 3*distance <= sorted[i].ones+sorted[j].ones {
+				distance := sorted[i].distance(&sorted[j])
+				if 3*distance <= sorted[i].ones+sorted[j].ones && sorted[i].mayCorrelate(&sorted[j]) {
 					visit(positions[uint32(keys[i])], positions[uint32(keys[j])], distance)
 				}
 			}
@@ -71,7 +95,7 @@ func eachCandidate(images []Image, visit func(a, b int, distance int32)) {
 	}
 }
 
-func sortBySample(keys []uint64, sketches []sketch, round int) {
+func sampleKeys(keys []uint64, sketches []sketch, round int) {
 	var sampled [keyBits]uint8
 	for i := range sampled {
 		sampled[i] = uint8(order.Permute(order.Key(0, round), cells, i))
@@ -83,7 +107,26 @@ func sortBySample(keys []uint64, sketches []sketch, round int) {
 		}
 		keys[i] = key<<32 | uint64(i)
 	}
-	slices.Sort(keys)
+}
+
+// sortByHighHalf is a stable radix sort, so that its time for each key is the same in a set of any size. It overwrites spare.
+func sortByHighHalf(keys, spare []uint64) {
+	for shift := 32; shift < 64; shift += 8 { // an even number of passes, which ends in keys
+		var next [256]int // where the next key with each digit goes
+		for _, key := range keys {
+			next[byte(key>>shift)]++
+		}
+		start := 0
+		for digit, count := range next {
+			next[digit] = start
+			start += count
+		}
+		for _, key := range keys {
+			spare[next[byte(key>>shift)]] = key
+			next[byte(key>>shift)]++
+		}
+		keys, spare = spare, keys
+	}
 }
 
 // nearest keeps an image's closest candidates.
