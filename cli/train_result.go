@@ -22,6 +22,7 @@ type trainResult struct {
 	Confidence    *float64        `json:"confidence"`
 	StartAP       *float64        `json:"start_ap"`
 	Leak          checkpoint.Leak `json:"leaked,omitzero"` // of BestAP
+	SameFootage   int             `json:"same_footage,omitempty"`
 	StoppedEarly  bool            `json:"stopped_early"`
 	Test          *testScore      `json:"test"`
 	Checkpoint    string          `json:"checkpoint"`
@@ -60,7 +61,7 @@ func newTrainResult(e yolox.Finished) trainResult {
 		t.AP, t.AP50 = &r.Latest.AP, &r.Latest.AP50
 	}
 	if r.Best != nil {
-		t.BestAP, t.Leak = &r.Best.AP, r.Best.Leak
+		t.BestAP, t.Leak, t.SameFootage = &r.Best.AP, r.Best.Leak, int(r.Best.SameFootage)
 		if r.Best.Confidence > 0 {
 			t.Confidence = &r.Best.Confidence
 		}
@@ -86,11 +87,16 @@ func trainText(r *yolox.Result) string {
 	if r.Best != nil && r.Best.Leak.Images > 0 {
 		lines = append(lines, r.Best.Leak.String())
 	}
+	if r.Best != nil && r.Best.SameFootage > 0 {
+		lines = append(lines, r.Best.SameFootage.String())
+	}
 	if r.Test != nil {
 		lines = append(lines, strings.TrimSpace(fmt.Sprintf("On the test split: AP %.3f, AP50 %.3f. %s", r.Test.AP, r.Test.AP50, r.Test.Leak)))
 	}
 	if r.Best != nil && r.Best.Confidence > 0 {
 		lines = append(lines, fmt.Sprintf("Prediction uses --conf %g, which is saved with the weights.", r.Best.Confidence))
+	} else if r.Best != nil {
+		lines = append(lines, "The weights are too weak to choose --conf by, so prediction uses its default and may find nothing.")
 	}
 	lines = append(lines, "Checkpoint: "+escape.Line(r.Checkpoint))
 	if r.Best != nil {

@@ -87,6 +87,8 @@ type Dataset struct {
 	checked *Division
 	// leaked has, by split, the images that flatter the score of the weights that AsDivided was asked about.
 	leaked map[string][]int
+	// division is that of those weights.
+	division *Division
 	// trainedOnIsKnown means that AsDivided has told which of the images some weights were trained on.
 	trainedOnIsKnown bool
 }

@@ -26,6 +26,8 @@ type Division struct {
 	GivenVal int `json:"given_val,omitempty"`
 	// Leaked has, for val and test, the images that are copies or neighbouring frames of some that are trained on.
 	Leaked map[string]Leaked `json:"leaked,omitempty"`
+	// SameFootage counts the held-out images that come from videos of which other frames are trained on.
+	SameFootage Counted `json:"same_footage,omitzero"`
 
 	// These know the images again in a dataset that has changed. TrainedFiles is a sample if TrainedAll is false.
 	TrainedFiles digests `json:"trained_files,omitempty"`
@@ -38,6 +40,12 @@ type Division struct {
 type Leaked struct {
 	Of     string `json:"of"` // describes the split
 	Images []int  `json:"images"`
+}
+
+// Counted is a number of a split's images.
+type Counted struct {
+	Of     string `json:"of"` // describes the split
+	Images int    `json:"images"`
 }
 
 // digests is 8 bytes for each of some files.
@@ -84,6 +92,14 @@ func (v *Division) LeakedIn(source sample.Source) []int {
 		}
 	}
 	return nil
+}
+
+// SameFootageIn counts the images of a source that come from videos that are trained on, if it is the run's val split. v may be nil.
+func (v *Division) SameFootageIn(source sample.Source) int {
+	if v == nil || v.SameFootage.Images == 0 || v.SameFootage.Of != sample.Describe(source) {
+		return 0
+	}
+	return v.SameFootage.Images
 }
 
 // marks returns a mark for each of n images, which is set at the positions in any of the lists.

@@ -116,6 +116,9 @@ func (d *Dataset) divide(ctx context.Context, earlier *Division) (*dividing, err
 		v.leaveOutCopies(s)
 	}
 	_, val := v.apply(whole, given)
+	if v.SameFootage.Images > 0 {
+		v.SameFootage.Of = sample.Describe(val.source)
+	}
 	v.measureLeaks(scored[0], val)
 	v.measureLeaks(scored[1], test)
 	v.noteUnscored(d.classes, scored[0].images)
@@ -179,9 +182,9 @@ func (v *dividing) withdrawFilesOf(val []survey.Image) {
 
 func (v *dividing) holdOut(classes int) {
 	var held survey.HoldOut
-	if slices.Contains(v.roles, survey.Undecided) {
+	if slices.Contains(v.roles, survey.Undecided) || slices.Contains(v.roles, survey.Scored) {
 		held = survey.Divide(v.images, v.roles, classes)
-		v.roles = held.Roles
+		v.roles, v.SameFootage.Images = held.Roles, held.SameFootage
 	}
 	for i, role := range v.roles {
 		switch role {
@@ -192,7 +195,7 @@ func (v *dividing) holdOut(classes int) {
 		}
 	}
 	if held.Groups > 0 {
-		v.notef("%d images are copies or neighbouring frames of others, in %s. The hold-out keeps each group on one side.",
+		v.notef("%d images are copies of others or frames of videos, in %s. The hold-out keeps each group on one side.",
 			held.Grouped, english.Plural(held.Groups, "group", ""))
 	}
 	if held.CutVideos > 0 {

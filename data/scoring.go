@@ -17,7 +17,7 @@ func (d *Dataset) AsDivided(ctx context.Context, v *Division) (*Dataset, error) 
 		return d, nil // it has been divided
 	}
 	divided := *d
-	divided.leaked = map[string][]int{}
+	divided.leaked, divided.division = map[string][]int{}, v
 	if err := divided.takeHeldOut(ctx, v); err != nil {
 		return nil, err
 	}
@@ -32,6 +32,9 @@ func (d *Dataset) AsDivided(ctx context.Context, v *Division) (*Dataset, error) 
 // Leaked returns the positions of a split's images that the weights of AsDivided were trained on,
 // or on copies or neighbouring frames of which. They flatter its score.
 func (d *Dataset) Leaked(split string) []int { return d.leaked[labels.SplitOf(split)] }
+
+// SameFootage counts the images of a source that the run of AsDivided held out from videos that it trained on.
+func (d *Dataset) SameFootage(source sample.Source) int { return d.division.SameFootageIn(source) }
 
 func (d *Dataset) takeHeldOut(ctx context.Context, v *Division) (err error) {
 	whole, given := d.splitOrOnly(labels.Train), d.splits[labels.Val]

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"goyolox/engine/evaluate"
+	"goyolox/internal/format/checkpoint"
 	"goyolox/internal/run/rundir"
 	"goyolox/internal/sys/exchange"
 	"goyolox/internal/vision/cocoeval"
@@ -49,6 +50,7 @@ func (t *trainer) evaluateIfDue(ctx context.Context) error {
 		return err
 	}
 	evaluate.MeasureLeak(evaluation, t.training.Division.LeakedIn(t.ValSet))
+	evaluation.SameFootage = checkpoint.SameFootage(t.training.Division.SameFootageIn(t.ValSet))
 	if err := t.recordEvaluation(evaluation); err != nil {
 		return err
 	}
@@ -67,12 +69,10 @@ func (t *trainer) recordEvaluation(e *evaluate.Evaluation) error {
 		Score Score
 		Row   rundir.Row
 	}
-	own := summary{Score: Score{Step: t.steps.done, AP: e.Stats.AP, AP50: e.Stats.AP50, Leak: e.Leak}}
+	own := summary{Score: Score{Step: t.steps.done, AP: e.Stats.AP, AP50: e.Stats.AP50, Leak: e.Leak, SameFootage: e.SameFootage}}
 	if t.Group.Rank() == 0 {
 		own.Row = t.evaluationRow(e)
-		if e.Overall.F1 > 0 {
-			own.Score.Confidence = e.Overall.Confidence
-		}
+		own.Score.Confidence = evaluate.Confidence(e)
 	}
 	all, err := exchange.All(t.Group, own)
 	if err != nil {
@@ -140,7 +140,7 @@ func (t *trainer) rescoreBest(ctx context.Context, path string) error {
 	if err != nil || t.Group.Rank() > 0 {
 		return err
 	}
-	e.Leak = t.best.Leak
+	e.Leak, e.SameFootage = t.best.Leak, t.best.SameFootage
 	t.explain(ctx, e, t.best.Step)
 	t.describeBest(ctx, e)
 	return nil

@@ -16,6 +16,7 @@ import (
 	"goyolox/engine/hardware"
 	"goyolox/engine/input"
 	"goyolox/engine/internal/job"
+	"goyolox/internal/format/checkpoint"
 	"goyolox/internal/run/setting"
 	"goyolox/internal/sys/build"
 	"goyolox/internal/sys/usage"
@@ -124,6 +125,7 @@ func scoreModel(ctx context.Context, rank job.Rank, m *detect.Model, dataset *da
 	rank.Infof("Evaluated %d images at size %s%s in %.1fs.", source.Len(), input.Size(config.Size), inTiles, e.Time.Seconds())
 	e.keepClasses(rank, dataset.Classes(), config)
 	MeasureLeak(e, dataset.Leaked(o.Split))
+	e.SameFootage = checkpoint.SameFootage(dataset.SameFootage(source))
 	Explain(e, o.AtConf, cocoeval.Clues{Scale: InputScale(ctx, source, config)})
 	e.adviseConfidence(m.Weights.Confidence, o.Split)
 	e.logAdvice(rank)
@@ -213,6 +215,7 @@ func File(ctx context.Context, path string, dataset *data.Dataset, o Options) (*
 	}
 	e.score(cocoeval.Options{MaxDets: o.MaxDets, Threads: o.Workers})
 	MeasureLeak(e, dataset.Leaked(o.Split))
+	e.SameFootage = checkpoint.SameFootage(dataset.SameFootage(source))
 	Explain(e, o.AtConf, cocoeval.Clues{})
 	e.adviseConfidence(0, o.Split)
 	e.logAdvice(job.NewRank(nil, o.Log))

@@ -24,7 +24,8 @@ type Evaluation struct {
 	SkippedImages int            `json:"skipped_images"`
 	Stats         cocoeval.Stats `json:"stats"`
 	// Leak counts the images that flatter the score, as far as the weights tell what they were trained on.
-	Leak checkpoint.Leak `json:"leaked,omitzero"`
+	Leak        checkpoint.Leak        `json:"leaked,omitzero"`
+	SameFootage checkpoint.SameFootage `json:"same_footage,omitempty"`
 	// Overall has the means over the classes.
 	Overall  cocoeval.ClassScore            `json:"overall"`
 	PerClass map[string]cocoeval.ClassScore `json:"per_class"`
@@ -95,6 +96,9 @@ func Explain(e *Evaluation, atConf *float64, clues cocoeval.Clues) {
 	if e.Leak.Images > 0 {
 		e.Advice = append(e.Advice, e.Leak.String())
 	}
+	if e.SameFootage > 0 {
+		e.Advice = append(e.Advice, e.SameFootage.String())
+	}
 	if e.SkippedImages > 0 {
 		unread := fmt.Sprintf("%d of the %d images could not be read, and their objects count as missed.", e.SkippedImages, e.Images)
 		e.Advice = append(e.Advice, unread)
@@ -111,12 +115,32 @@ func (e *Evaluation) logAdvice(rank job.Rank) {
 	}
 }
 
+// Confidence returns, on rank 0, the threshold to predict with: that of the best F1. It is 0 for weights that are too weak to have one.
+// Their F1 peaks among scores that are noise, or where nearly every box is wrong, and such a threshold would flood each image.
+func Confidence(e *Evaluation) float64 {
+	const leastConfidence, mostPerObject = 0.01, 5
+	best := e.Overall
+	if best.F1 <= 0 || best.Confidence < leastConfidence {
+		return 0
+	}
+	kept := 0
+	for _, d := range e.detections {
+		if float64(d.Score) >= best.Confidence {
+			kept++
+		}
+	}
+	if kept > mostPerObject*best.Objects {
+		return 0
+	}
+	return best.Confidence
+}
+
 // adviseConfidence names the one threshold to predict with: that saved with the weights, or else the best on the validation images.
 func (e *Evaluation) adviseConfidence(saved float64, split string) {
 	switch {
 	case saved > 0:
 		e.threshold = setting.Sprintf("Prediction uses {Conf} %g, which is saved with the weights.\n", saved)
-	case split == "val" && e.Overall.F1 > 0:
+	case split == "val" && Confidence(e) > 0:
 		e.threshold = setting.Sprintf("To predict, use {Conf} %s.\n", cocoeval.Figure(e.Overall.Confidence))
 	}
 }

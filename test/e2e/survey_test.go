@@ -87,6 +87,20 @@ func TestScoresSayHowManyImagesLeak(t *testing.T) {
 	}
 }
 
+func TestScoresSayWhenTheyAreOfTheFootageThatWasTrainedOn(t *testing.T) {
+	data, out := t.TempDir(), t.TempDir()
+	for frame := range 40 {
+		writePhoto(t, data, fmt.Sprint("frame", frame), photo(0, 4*frame), largeBox)
+	}
+	const sentence = "from the same footage as the training frames"
+	run := command.JSON[map[string]any](finetuneBriefly(t, data, out).Expect(0, sentence))
+	held := bytes.Count(mustRead(t, out, "held_out.txt"), []byte("\n"))
+	if run["same_footage"] != float64(held) || !bytes.Contains(mustRead(t, out, "report.html"), []byte("Same footage as training")) {
+		t.Errorf("%d frames are held out, and the run counts %v, or its report none", held, run["same_footage"])
+	}
+	command.Run(t, "eval", "--run", out).Expect(0, sentence)
+}
+
 func TestARunKeepsItsHoldOutForResumingAndForEval(t *testing.T) {
 	data, whole, stopped := t.TempDir(), t.TempDir(), t.TempDir()
 	for frame := range 40 {

@@ -15,20 +15,20 @@ type frame struct {
 	part     int    // 0, unless several parts number their images alike
 }
 
-// frameLinks joins the neighbouring frames of videos.
-// Numbered names only say which images to compare, since cameras number their photos too.
-func frameLinks(images []Image) []link {
+// frameLinks joins the neighbouring frames of videos. Numbered names only say which images to compare, since cameras number
+// their photos too. cuts joins the frames that follow each other in a video, and show different scenes.
+func frameLinks(images []Image) (links, cuts []link) {
 	frames := numberedFrames(images)
-	var links []link
 	for len(frames) > 0 {
 		end := 1
 		for end < len(frames) && frames[end].series == frames[0].series && frames[end].part == frames[0].part {
 			end++
 		}
-		links = append(links, seriesLinks(images, frames[:end])...)
+		moreLinks, moreCuts := seriesLinks(images, frames[:end])
+		links, cuts = append(links, moreLinks...), append(cuts, moreCuts...)
 		frames = frames[end:]
 	}
-	return links
+	return links, cuts
 }
 
 // numberedFrames returns the images whose names have a number, series by series and in order. Of Roboflow's copies it keeps one.
@@ -91,7 +91,7 @@ func parseFrame(name string) (f frame, numbered bool) {
 
 // seriesLinks joins each frame to the next if they overlap. In a video whose camera moves fast
 // it joins them anyway, since the camera has only moved further than can be measured.
-func seriesLinks(images []Image, frames []frame) []link {
+func seriesLinks(images []Image, frames []frame) (links, cuts []link) {
 	const reach = 4 // pairs on each side
 	pairs := make([]link, len(frames)-1)
 	overlaps := make([]bool, len(pairs))
@@ -107,18 +107,21 @@ func seriesLinks(images []Image, frames []frame) []link {
 		}
 		videos[frames[i].video].add(pair.similarity, overlaps[i])
 	}
-	var links []link
 	for i, pair := range pairs {
 		var near tally
 		for j := max(0, i-reach); j < min(i+reach+1, len(pairs)); j++ {
 			near.add(pairs[j].similarity, overlaps[j] && frames[j].video == frames[i].video)
 		}
 		sameVideo := frames[i].video == frames[i+1].video
-		if overlaps[i] || sameVideo && (near.movesFast() || videos[frames[i].video].movesFast()) {
+		video := videos[frames[i].video]
+		switch {
+		case overlaps[i], sameVideo && (near.movesFast() || video.movesFast()):
 			links = append(links, pair)
+		case sameVideo && video.isVideo():
+			cuts = append(cuts, pair)
 		}
 	}
-	return links
+	return links, cuts
 }
 
 // tally counts pairs of frames that follow each other.
@@ -135,11 +138,13 @@ func (t *tally) add(similarity float32, overlaps bool) {
 	}
 }
 
-// movesFast reports whether the frames are a video, in that a third of the pairs overlap, and whether it often loses its overlap.
+// isVideo reports whether a quarter of the pairs overlap. A third do from a moving car at a frame a second, and under a tenth of photos.
+func (t *tally) isVideo() bool { return t.overlapping >= 3 && 4*t.overlapping >= t.pairs }
+
+// movesFast reports whether the frames are a video that often loses its overlap.
 // Among frames that keep it, or of still cameras, a pair that does not overlap is where one video ends and the next begins.
 func (t *tally) movesFast() bool {
-	isVideo := t.overlapping >= 3 && 3*t.overlapping >= t.pairs
-	return isVideo && 8*t.overlapping < 7*t.pairs && 8*t.moved >= t.overlapping
+	return t.isVideo() && 8*t.overlapping < 7*t.pairs && 8*t.moved >= t.overlapping
 }
 
 // overlap reports whether two images that follow each other by name show largely the same.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"math"
 	"slices"
 )
@@ -39,6 +40,8 @@ type HoldOut struct {
 	Grouped, Groups int
 	// CutVideos is the number of groups that were too large to hold out whole, and gave stretches.
 	CutVideos int
+	// SameFootage counts the scored images that come from a video of which other frames are trained on.
+	SameFootage int
 }
 
 // unit is images that are held out together: a group, or a stretch of a video.
@@ -62,60 +65,75 @@ type divider struct {
 // Divide holds out about a tenth of the Undecided images of each part, by whole groups, and some of each class that can spare a group.
 // Every class keeps a box in training. It may hold out none.
 func Divide(images []Image, roles []Role, classes int) HoldOut {
-	links := append(sameFileLinks(images), frameLinks(images)...)
+	frames, cuts := frameLinks(images)
+	links := append(sameFileLinks(images), frames...)
 	groups := connect(len(images), links)
 	links = append(links, alikeLinks(images, groups)...)
+	videos := groups.clone()
+	for _, l := range cuts {
+		videos.union(l.a, l.b)
+	}
 
 	d := &divider{images: images, links: make([][]link, len(images)), trained: make([]int, classes)}
 	d.Roles = slices.Clone(roles)
 	for _, l := range links {
 		d.links[l.a], d.links[l.b] = append(d.links[l.a], l), append(d.links[l.b], l)
 	}
-	var undecided []int
-	decided := map[int]Role{} // by group
+	undecided := map[int][]int{} // by part
+	total := 0
 	for i, role := range roles {
 		if role == Undecided {
-			undecided = append(undecided, i)
-		} else {
-			decided[groups.find(i)] = max(decided[groups.find(i)], role)
+			undecided[images[i].Part] = append(undecided[images[i].Part], i)
+			total++
 		}
 		if role == Undecided || role == Trained {
 			d.countBoxes([]int{i}, +1)
 		}
 	}
-	byPart := map[int][][]int{}
-	var parts []int
-	for _, group := range groups.partition(undecided) {
-		part := images[group[0]].Part
-		if byPart[part] == nil {
-			parts = append(parts, part)
+	for _, part := range slices.Sorted(maps.Keys(undecided)) {
+		sets := groups
+		several := areSeveralVideos(videos.partition(undecided[part]), len(undecided[part]))
+		if several {
+			sets = videos
 		}
-		byPart[part] = append(byPart[part], group)
+		d.dividePart(sets.partition(undecided[part]), decidedRoles(sets, roles), several)
+	}
+	d.coverClasses(total)
+	for i, role := range d.Roles {
+		d.Roles[i] = cmp.Or(role, Trained)
+	}
+	d.SameFootage = countSameFootage(videos, d.Roles)
+	return d.HoldOut
+}
+
+// decidedRoles returns a function that gives the role that other members of a group have already, if any.
+func decidedRoles(groups *disjointSets, roles []Role) func(group []int) Role {
+	decided := map[int]Role{}
+	for i, role := range roles {
+		if role != Undecided {
+			decided[groups.find(i)] = max(decided[groups.find(i)], role)
+		}
+	}
+	return func(group []int) Role { return decided[groups.find(group[0])] }
+}
+
+// dividePart holds out a tenth of one dataset. Of several videos it cuts one only if whole ones leave too little to score.
+func (d *divider) dividePart(groups [][]int, decided func(group []int) Role, severalVideos bool) {
+	total, heldBefore := 0, d.held
+	for _, group := range groups {
+		total += len(group)
 		if len(group) > 1 {
 			d.Grouped += len(group)
 			d.Groups++
 		}
 	}
-	for _, part := range parts {
-		d.dividePart(byPart[part], func(group []int) Role { return decided[groups.find(group[0])] })
-	}
-	d.coverClasses(len(undecided))
-	for i, role := range d.Roles {
-		d.Roles[i] = cmp.Or(role, Trained)
-	}
-	return d.HoldOut
-}
-
-// dividePart holds out a tenth of one dataset. decided gives the role that other members of a group have already, if any.
-func (d *divider) dividePart(groups [][]int, decided func(group []int) Role) {
-	total, heldBefore := 0, d.held
+	var small, large, long []*unit
 	for _, group := range groups {
-		total += len(group)
-	}
-	var small, large []*unit
-	for _, group := range groups {
+		isLong := len(group) >= leastVideo && 4*len(group) > total
 		switch {
-		case len(group) >= leastVideo && 4*len(group) > total:
+		case isLong && severalVideos && decided(group) == Undecided:
+			long = append(long, d.newUnit(group, group))
+		case isLong:
 			d.holdStretches(group)
 		case decided(group) == Trained:
 		case decided(group) != Undecided:
@@ -142,6 +160,7 @@ func (d *divider) dividePart(groups [][]int, decided func(group []int) Role) {
 			}
 		}
 	}
+	d.divideLongVideos(long, total, d.held-heldBefore)
 	if d.held > heldBefore || total < leastPart {
 		return
 	}
@@ -153,8 +172,7 @@ func (d *divider) dividePart(groups [][]int, decided func(group []int) Role) {
 	// No group can be spared, as when each class was filmed once.
 	for _, u := range whole {
 		if len(u.images) >= leastVideo {
-			d.units = slices.DeleteFunc(d.units, func(other *unit) bool { return other == u })
-			d.holdStretches(u.images)
+			d.cutUnit(u)
 		}
 	}
 }
@@ -171,7 +189,7 @@ func (d *divider) newUnit(images, scored []int) *unit {
 }
 
 func byHash(units []*unit) []*unit {
-	slices.SortStableFunc(units, func(a, b *unit) int { return cmp.Compare(a.hash, b.hash) })
+	slices.SortFunc(units, func(a, b *unit) int { return cmp.Or(cmp.Compare(a.hash, b.hash), a.images[0]-b.images[0]) })
 	return units
 }
 
@@ -239,17 +257,7 @@ func (d *divider) countBoxes(images []int, sign int) (emptied bool) {
 // A set of many rare classes would lose most of its images so, and therefore only gives up a fifth for those.
 func (d *divider) coverClasses(total int) {
 	const commonUnits = 5 // a class in as many is scored even if that takes a third
-	scored := make([]bool, len(d.trained))
-	markScored := func(i int) {
-		for _, box := range d.images[i].Boxes {
-			scored[box.Class] = true
-		}
-	}
-	for i, role := range d.Roles {
-		if role == Scored {
-			markScored(i)
-		}
-	}
+	scored := d.scoredClasses()
 	unitsWith := make([][]*unit, len(d.trained))
 	for _, u := range byHash(d.units) {
 		for _, i := range u.scored {
@@ -273,9 +281,26 @@ func (d *divider) coverClasses(total int) {
 		for _, u := range unitsWith[class] {
 			if !scored[class] && d.held+len(u.images) <= most && d.hold(u) {
 				for _, i := range u.scored {
-					markScored(i)
+					d.markClasses(scored, i)
 				}
 			}
 		}
+	}
+}
+
+// scoredClasses reports, by class, whether a box is scored so far.
+func (d *divider) scoredClasses() []bool {
+	scored := make([]bool, len(d.trained))
+	for i, role := range d.Roles {
+		if role == Scored {
+			d.markClasses(scored, i)
+		}
+	}
+	return scored
+}
+
+func (d *divider) markClasses(classes []bool, image int) {
+	for _, box := range d.images[image].Boxes {
+		classes[box.Class] = true
 	}
 }

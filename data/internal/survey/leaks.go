@@ -43,7 +43,7 @@ func Matches(trainedImages, scored, unused []Image) map[int]Match {
 		}
 	}
 
-	frames := frameLinks(all)
+	frames, _ := frameLinks(all)
 	for _, l := range frames {
 		if crosses(l.a, l.b) {
 			note(l.a, l.b, false)

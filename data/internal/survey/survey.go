@@ -69,8 +69,8 @@ func sameFileLinks(images []Image) []link {
 
 // sortLinks puts the surest links first.
 func sortLinks(links []link) {
-	slices.SortStableFunc(links, func(x, y link) int {
-		return cmp.Or(cmp.Compare(x.relation, y.relation), cmp.Compare(y.similarity, x.similarity))
+	slices.SortFunc(links, func(x, y link) int {
+		return cmp.Or(cmp.Compare(x.relation, y.relation), cmp.Compare(y.similarity, x.similarity), x.a-y.a, x.b-y.b)
 	})
 }
 
@@ -83,6 +83,10 @@ func newDisjointSets(n int) *disjointSets {
 		sets.parent[i] = i
 	}
 	return sets
+}
+
+func (s *disjointSets) clone() *disjointSets {
+	return &disjointSets{parent: slices.Clone(s.parent), size: slices.Clone(s.size)}
 }
 
 func (s *disjointSets) find(i int) int {

@@ -241,3 +241,107 @@ func TestFramesOfAStillCameraAreNeighboursAndNotCopies(t *testing.T) {
 		t.Errorf("got %v, %v", match, found)
 	}
 }
+
+// addVideos adds videos of those lengths, each with a change of scene every ten frames.
+func (a *album) addVideos(lengths ...int) {
+	for video, frames := range lengths {
+		for i := range frames {
+			a.add(fmt.Sprintf("v%d_%d.jpg", video, i), view{seed: uint64(100*video + i/10), pan: 0.01 * float64(i%10)})
+		}
+	}
+}
+
+func TestOneOfSeveralVideosIsHeldOutWithAllItsScenes(t *testing.T) {
+	for _, lengths := range [][]int{{40, 40, 40}, {60, 40, 50}, {30, 30, 30, 30, 30, 30}, {80, 20, 70}} {
+		a := newAlbum()
+		a.addVideos(lengths...)
+		held := a.divide(1)
+		roles, whole := held.Roles, 0
+		for _, frames := range lengths {
+			if countOf(roles[:frames], Scored) == frames {
+				whole++
+			} else if countOf(roles[:frames], Trained) != frames {
+				t.Errorf("of %v, one video has the roles %v", lengths, roles[:frames])
+			}
+			roles = roles[frames:]
+		}
+		if whole != 1 || held.SameFootage != 0 || countOf(held.Roles, Scored) != slices.Min(lengths) {
+			t.Errorf("of %v, %d videos and %d frames are held out", lengths, whole, countOf(held.Roles, Scored))
+		}
+	}
+}
+
+func TestFramesOfTrainedVideosAreCounted(t *testing.T) {
+	for _, lengths := range [][]int{{100}, {60, 60}, {200, 20, 20}} {
+		a := newAlbum()
+		a.addVideos(lengths...)
+		held := a.divide(1)
+		if scored := countOf(held.Roles, Scored); scored == 0 || held.SameFootage != scored {
+			t.Errorf("of %v, %d frames are scored, and %d counted", lengths, scored, held.SameFootage)
+		}
+	}
+	a := newAlbum()
+	a.addPhotos(100)
+	if counted := a.divide(1).SameFootage; counted != 0 {
+		t.Errorf("%d separate photos are counted", counted)
+	}
+}
+
+func TestALongVideoIsCutForAClassThatOnlyItHas(t *testing.T) {
+	a := newAlbum()
+	a.addVideos(60, 40, 50)
+	for i := range 60 {
+		a.images[i].Boxes[0].Class = 1
+	}
+	held := a.divide(2)
+	if cut := countOf(held.Roles[:60], Scored); cut == 0 || held.SameFootage != cut || countOf(held.Roles[60:], Scored) != 40 {
+		t.Errorf("%d frames are counted, and the roles are %v", held.SameFootage, held.Roles)
+	}
+}
+
+func TestSketchesPassTheAlikeAndStopChanceMatches(t *testing.T) {
+	a := newAlbum()
+	for i := range 600 {
+		a.add("", view{seed: uint64(i / 2), pan: 0.06 * a.random.Float64() * float64(i%2), noise: 6})
+	}
+	alike, unlike := 0, 0
+	for pair := range slices.Chunk(a.images, 2) {
+		x, y := sketchOf(&pair[0].Signature), sketchOf(&pair[1].Signature)
+		switch similarity := correlation(&pair[0].Signature, &pair[1].Signature); {
+		case similarity >= alikeCorrelation && x.mayCorrelate(&y):
+			alike++
+		case similarity < 0.4 && !x.mayCorrelate(&y):
+			unlike++
+		case similarity >= alikeCorrelation || similarity < 0.4:
+			t.Errorf("at a correlation of %.2f, the sketches say %v", similarity, x.mayCorrelate(&y))
+		}
+	}
+	if alike < 30 || unlike < 30 {
+		t.Errorf("only %d and %d pairs were tried", alike, unlike)
+	}
+}
+
+func TestAVideoWhoseFramesSeldomOverlapIsKnownAsOne(t *testing.T) {
+	a := newAlbum()
+	for i := range 70 {
+		scene := i - (i+2)/7 - (i+5)/7 // two pairs in seven show the same
+		a.add(fmt.Sprintf("drive_%d.jpg", i), view{seed: uint64(scene), pan: 0.125 * float64(i%2)})
+	}
+	held := a.divide(1)
+	if scored := countOf(held.Roles, Scored); scored == 0 || held.SameFootage != scored {
+		t.Errorf("%d frames are scored, and %d counted", scored, held.SameFootage)
+	}
+}
+
+func TestRadixSortAgreesWithTheLibrarys(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	keys := make([]uint64, 3000)
+	for i := range keys {
+		keys[i] = random.Uint64()&0x83818183_00000000 | uint64(i)
+	}
+	want := slices.Sorted(slices.Values(keys))
+	sortByHighHalf(keys, make([]uint64, len(keys)))
+	if !slices.Equal(keys, want) {
+		t.Error("the order differs")
+	}
+}

@@ -95,9 +95,10 @@ type Score struct {
 	Step int     `json:"step"`
 	AP   float64 `json:"ap"`
 	AP50 float64 `json:"ap50"`
-	// Confidence is the threshold with the best overall F1, or 0 if nothing was found.
-	Confidence float64 `json:"confidence,omitempty"`
-	Leak       Leak    `json:"leaked,omitzero"`
+	// Confidence is the threshold with the best overall F1, or 0 if the weights are too weak to have one.
+	Confidence  float64     `json:"confidence,omitempty"`
+	Leak        Leak        `json:"leaked,omitzero"`
+	SameFootage SameFootage `json:"same_footage,omitempty"`
 }
 
 // Peak is the highest AP of a run, with the AP without each part of the images, from which its noise follows.

@@ -1,6 +1,10 @@
 package checkpoint
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+)
 
 // Leak counts the scored images that were trained on, or whose copies or neighbouring frames were. The zero Leak is none.
 type Leak struct {
@@ -21,4 +25,16 @@ func (l Leak) String() string {
 		return fmt.Sprintf("%d of the %d scored images %s, so this score does not tell how the model does on new scenes.", l.Images, l.Of, cause)
 	}
 	return fmt.Sprintf("%d of the %d scored images %s. Without them: AP %.3f, AP50 %.3f.", l.Images, l.Of, cause, l.APWithout, l.AP50Without)
+}
+
+// SameFootage counts the scored images that come from videos of which other frames were trained on.
+type SameFootage int
+
+// String is what to say beside the score, and empty for 0.
+func (n SameFootage) String() string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s from the same footage as the training frames, so new footage may score far lower.",
+		english.Plural(int(n), "scored frame comes", "scored frames come"))
 }

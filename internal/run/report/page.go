@@ -63,6 +63,10 @@ func scoreTiles(run Run) (tiles []tile) {
 	if run.Best != nil {
 		tiles = append(tiles, leakTiles("AP", run.Best.Leak)...)
 	}
+	if run.Best != nil && run.Best.SameFootage > 0 {
+		frames := english.Plural(int(run.Best.SameFootage), "frame", "")
+		tiles = append(tiles, tile{"Same footage as training", frames, "new footage may score far lower"})
+	}
 	if run.Test != nil {
 		tiles = append(tiles, tile{"Test AP", cocoeval.Figure(run.Test.AP), "AP50 " + cocoeval.Figure(run.Test.AP50)})
 		tiles = append(tiles, leakTiles("Test AP", run.Test.Leak)...)
