@@ -116,6 +116,9 @@ enum { WINOGRAD_SAME, WINOGRAD_HALVING, WINOGRAD_DOUBLING };
 
 enum { WINOGRAD_FILTERS = 36 }; // transformed matrices of weights
 
+// The floats in one panel of a transformed filter in fixed point.
+static inline ptrdiff_t fixed_panel_floats(int depth, int panel) { return (ptrdiff_t)(depth / 2 + 1) * panel; }
+
 // One matrix for each point of a transformed tile.
 typedef struct {
     PTR(float) at;
@@ -130,6 +133,7 @@ typedef struct {
     PTR(element) x;           // shaped as to, whose own address may then be absent
     PTR(float) weight_gradient; // only with x; for winograd_chunk, a share for each chunk
     matrices filters, filter_gradients;
+    ptrdiff_t fixed_room;                // where in scratch a product's operands go, if it is in fixed point
     matrices inputs, products, expanded; // of from, to and x, with a row for each tile
     int across, down;                    // tiles in an image
     int first, count, next_count;        // the batch, and the one after it
@@ -145,6 +149,7 @@ typedef struct {
     int ins, outs, size, stride;
     int layout, first, end; // the panels to write, or the values if the layout is LAYOUT_PLAIN
     bool paired;
+    bool transformed; // for Winograd's algorithm, in fixed point
 } pack_task;
 
 enum { LAYOUT_FORWARD, LAYOUT_BACKWARD, LAYOUT_PLAIN };

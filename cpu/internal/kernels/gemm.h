@@ -1,6 +1,7 @@
 // The matrix product under every dense convolution.
 #pragma once
 #include "dot.h"
+#include "fixed.h"
 
 enum {
     PANEL = 2 * LANES,          // columns of B that lie together
@@ -21,11 +22,17 @@ typedef struct {
 INLINE upcoming floats_at(const float *at, ptrdiff_t count) { return (upcoming){at, count * sizeof *at}; }
 INLINE upcoming elements_at(const element *at, ptrdiff_t count) { return (upcoming){at, count * sizeof *at}; }
 
+// What the entries of a product's operands are. A product of two pairs is their dot product.
+typedef enum { FLOATS, BF16_PAIRS, FIXED_PAIRS } entry_type;
+
+// That of factors, on this level.
+static const entry_type FACTORS = PAIRED ? BF16_PAIRS : FLOATS;
+
 // C = A B, or C += A B. One of a_row and a_step is 1.
 //   A(i, k) = a[i * a_row + k * a_step]
 //   B(k, j) = b[j / PANEL * b_panel + k * b_step + j % PANEL], readable up to a whole vector of columns
 //   C(i, j) = c[i * c_row + j], with a multiple of 4 columns
-// If `paired`, each entry of A and B is a pair of bfloat16s, and each of their products is a dot product.
+// With FIXED_PAIRS, the units of A's rows and B's columns are at k = depth.
 // If a_step is 1, the sums can start from or end in elements, at result[i * result_row + j]. See aim_at.
 typedef struct {
     int rows, columns, depth;
@@ -35,7 +42,9 @@ typedef struct {
     ptrdiff_t b_step, b_panel;
     float *c;
     ptrdiff_t c_row;
-    bool add, paired;
+    bool add;
+    entry_type entries;
+    int units; // set by multiply: their k, from the start of a block of the depth
     element *result;
     ptrdiff_t result_row;
     bool from_result, to_result;
@@ -62,9 +71,13 @@ INLINE void fetch_upcoming(product *p) {
     }
 }
 
+INLINE vec add_product(const entry_type entries, vec sum, const float *a, vec b) {
+    return entries == FIXED_PAIRS ? add_fixed_dot(sum, a, b) : entries == BF16_PAIRS ? add_dot(sum, a, b) : sum + *a * b;
+}
+
 // Only a tile's last vector may be short of columns.
-INLINE void multiply_tile(const int rows, const int vectors, const bool transposed, const bool paired, product *p, int row) {
-    const bool rounds = sizeof(element) < sizeof(float) && !transposed && paired == PAIRED, to_result = rounds && p->to_result;
+INLINE void multiply_tile(const int rows, const int vectors, const bool transposed, const entry_type entries, product *p, int row) {
+    const bool rounds = sizeof(element) < sizeof(float) && !transposed && entries == FACTORS, to_result = rounds && p->to_result;
     const ptrdiff_t a_row = transposed ? 1 : p->a_row, a_step = transposed ? p->a_step : 1, b_step = p->b_step, b_panel = p->b_panel;
     const float *a = p->a + row * a_row, *b = p->b;
     vec sum[TALL_ROWS][MOST_VECTORS];
@@ -75,12 +88,18 @@ INLINE void multiply_tile(const int rows, const int vectors, const bool transpos
     do {
         vec column[MOST_VECTORS];
         EACH(j, vectors) column[j] = load(b + j / 2 * b_panel + j % 2 * LANES);
-        EACH(i, rows)
-            EACH(j, vectors)
-                sum[i][j] = paired ? add_dot(sum[i][j], a + i * a_row, column[j]) : sum[i][j] + a[i * a_row] * column[j];
+        EACH(i, rows) EACH(j, vectors) sum[i][j] = add_product(entries, sum[i][j], a + i * a_row, column[j]);
         a += a_step;
         b += b_step;
     } while (--left);
+    if (entries == FIXED_PAIRS) {
+        a += (p->units - p->depth) * a_step;
+        b += (p->units - p->depth) * b_step;
+        EACH(j, vectors) {
+            const vec column_units = load(b + j / 2 * b_panel + j % 2 * LANES);
+            EACH(i, rows) sum[i][j] = __builtin_convertvector((ivec)sum[i][j], vec) * a[i * a_row] * column_units;
+        }
+    }
 
     const int last = vectors - 1, lanes = p->columns - last * LANES;
     const ptrdiff_t c_row = p->c_row, result_row = p->result_row;
@@ -99,28 +118,32 @@ INLINE void multiply_tile(const int rows, const int vectors, const bool transpos
     else EACH(i, rows) EACH(j, vectors) store_some(c + i * c_row + j * LANES, sum[i][j], j < last ? LANES : lanes);
 }
 
-INLINE void multiply_columns(const int vectors, const bool transposed, const bool paired, product *p) {
+INLINE void multiply_columns(const int vectors, const bool transposed, const entry_type entries, product *p) {
     const int height = vectors > 2 ? BROAD_ROWS : TILE_ROWS, rows = p->rows;
     int row = 0;
     for (; vectors == 1 && rows - row >= TALL_ROWS && rows - row != 16; row += TALL_ROWS) {
         fetch_upcoming(p);
-        multiply_tile(TALL_ROWS, vectors, transposed, paired, p, row);
+        multiply_tile(TALL_ROWS, vectors, transposed, entries, p, row);
     }
     // Two tiles of four rows keep the units busier than one of six and one of two.
     for (; rows - row >= height && (height != 6 || rows - row != 8); row += height) {
         fetch_upcoming(p);
-        multiply_tile(height, vectors, transposed, paired, p, row);
+        multiply_tile(height, vectors, transposed, entries, p, row);
     }
     if (height > 4)
-        for (; rows - row >= 4; row += 4) multiply_tile(4, vectors, transposed, paired, p, row);
-    for (; row < rows; row++) multiply_tile(1, vectors, transposed, paired, p, row);
+        for (; rows - row >= 4; row += 4) multiply_tile(4, vectors, transposed, entries, p, row);
+    for (; row < rows; row++) multiply_tile(1, vectors, transposed, entries, p, row);
+}
+
+INLINE void multiply_entries(const int vectors, const entry_type entries, product *p) {
+    if (p->a_step == 1) multiply_columns(vectors, false, entries, p);
+    else multiply_columns(vectors, true, entries, p);
 }
 
 INLINE void multiply_strip(const int vectors, product *p) {
-    if (PAIRED && p->paired && p->a_step == 1) multiply_columns(vectors, false, true, p);
-    else if (PAIRED && p->paired) multiply_columns(vectors, true, true, p);
-    else if (p->a_step == 1) multiply_columns(vectors, false, false, p);
-    else multiply_columns(vectors, true, false, p);
+    if (PAIRED && p->entries == FIXED_PAIRS) multiply_entries(vectors, FIXED_PAIRS, p);
+    else if (PAIRED && p->entries == BF16_PAIRS) multiply_entries(vectors, BF16_PAIRS, p);
+    else multiply_entries(vectors, FLOATS, p);
 }
 
 OUTLINE void multiply_broad(product *p) { multiply_strip(MOST_VECTORS, p); }
@@ -136,6 +159,7 @@ OUTLINE void multiply(const product *whole) {
     EACH(i, 2) if (p.next[i].bytes) p.next[i].bytes = (int)(p.next[i].bytes / LINE_BYTES + tiles - 1) / tiles * LINE_BYTES;
     for (int k = 0; k < whole->depth; k += depth_block) {
         p.depth = least(depth_block, whole->depth - k);
+        p.units = whole->depth - k;
         p.a = whole->a + k * p.a_step;
         p.add = whole->add || k > 0;
         p.from_result = whole->from_result && k == 0, p.to_result = whole->to_result && k + p.depth == whole->depth;

@@ -59,31 +59,6 @@ func (l Level) perWord() int {
 	return 1
 }
 
-// paired reports whether a dense filter is packed for the bf16 dot product. 3x3 filters at stride 1, except the stem,
-// use Winograd's algorithm in float32 instead: it saves more, and would magnify bf16's rounding too much.
-func (l Level) paired(f device.Filter) bool {
-	return bool(l.c.paired) && (f.Size == 1 || f.Stride == 2 || f.In == focusChannels)
-}
-
-// matrixFloats is the size of one of a dense filter's two packed matrices.
-func (l Level) matrixFloats(f device.Filter, rows, columns int) int {
-	if l.paired(f) {
-		rows = parts(rows, 2)
-	}
-	return roundUp(columns, l.panel()) * f.Size * f.Size * rows
-}
-
-// forwardFloats is the size of the forward matrix, which the backward one follows.
-func (l Level) forwardFloats(f device.Filter) int { return l.matrixFloats(f, f.In, f.Out) }
-
-// PackedBytes is the size of a filter's packed weights.
-func (l Level) PackedBytes(f device.Filter) int {
-	if f.Depthwise {
-		return 4 * f.Count()
-	}
-	return 4 * (l.forwardFloats(f) + l.matrixFloats(f, f.Out, f.In))
-}
-
 func parts(whole, part int) int { return (whole + part - 1) / part }
 
 func roundUp(n, multiple int) int { return parts(n, multiple) * multiple }

@@ -20,39 +20,6 @@ const (
 	tasksPerThread = 4       // so that the last task of a step is a small part of it
 )
 
-func (p *programBuilder) pack(op device.Pack) {
-	if p.sizing {
-		return
-	}
-	var tasks []C.pack_task
-	for _, w := range op.Weights {
-		add := func(layout C.int, packed device.Ptr, count, perTask int) {
-			for first := 0; first < count; first += perTask {
-				tasks = append(tasks, C.pack_task{
-					master: address(w.Master), packed: address(packed),
-					ins: C.int(w.In), outs: C.int(w.Out), size: C.int(w.Size), stride: C.int(w.Stride),
-					layout: layout, first: C.int(first), end: C.int(min(first+perTask, count)), paired: C.bool(p.level.paired(w.Filter)),
-				})
-			}
-		}
-		if w.Depthwise {
-			add(C.LAYOUT_PLAIN, w.Packed, w.Count(), taskFloats)
-			continue
-		}
-		panel, taps := p.level.panel(), w.Size*w.Size
-		add(C.LAYOUT_FORWARD, w.Packed, parts(w.Out, panel), parts(taskFloats, panel*taps*w.In))
-		add(C.LAYOUT_BACKWARD, p.backwardWeights(w), parts(w.In, panel), max(4, parts(taskFloats, panel*taps*w.Out)))
-	}
-	emit(p, C.KERNEL_pack, len(tasks), tasks...)
-}
-
-func (p *programBuilder) backwardWeights(w device.Weights) device.Ptr {
-	if w.Depthwise {
-		return w.Packed
-	}
-	return w.Packed.Add(4 * p.level.forwardFloats(w.Filter))
-}
-
 func convArgs(f device.Filter, weights device.Ptr, x, y device.Tensor) C.conv_args {
 	return C.conv_args{
 		x: tensor(x), y: tensor(y), weights: address(weights),

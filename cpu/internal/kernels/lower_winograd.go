@@ -28,7 +28,7 @@ func (l Level) suitsWinograd(f device.Filter, y device.Tensor) bool {
 		return false
 	}
 	if l.c.paired {
-		return !l.paired(f) // the weights are packed for one algorithm, at every input size
+		return l.transformed(f)
 	}
 	if f.Stride == 2 {
 		return f.In >= 24 && y.Pixels() >= 400
@@ -54,12 +54,27 @@ func (p *programBuilder) newWinograd(args C.winograd_args, y C.tensor) *winograd
 	if args.scheme == C.WINOGRAD_SAME {
 		w.points = 6 * 6
 	}
-	if args.to.at != 0 {
-		panels := parts(w.outs, p.level.panel())
-		w.filters = reserveMatrices(p.shared, C.WINOGRAD_FILTERS, panels*w.ins, p.level.panel())
-		emit(p, C.KERNEL_winograd_weights, panels, w.winogradArgs)
-	}
 	return w
+}
+
+// transformFilters emits the step that transforms packed float32 weights.
+func (w *winograd) transformFilters() {
+	panels := parts(w.outs, w.level.panel())
+	w.filters = reserveMatrices(w.shared, C.WINOGRAD_FILTERS, panels, w.ins*w.level.panel())
+	emit(w.programBuilder, C.KERNEL_winograd_weights, panels, w.winogradArgs)
+}
+
+// reserveFixedFilters places the transformed filter in fixed point.
+func (w *winograd) reserveFixedFilters(reserve func(bytes int) C.uint64_t) {
+	w.filters = reserveMatrices(reserve, C.WINOGRAD_FILTERS, parts(w.outs, w.level.panel()), w.level.fixedPanelFloats(w.ins))
+}
+
+// needFixedRoom makes room in scratch, after the floats that are used, for the operands of one product in fixed point.
+func (w *winograd) needFixedRoom(used int) {
+	w.fixed_room = C.ptrdiff_t(roundUp(used, C.LINE))
+	group := int(w.group)
+	rows, columns := group*tileStride(w.ins/2+1), (parts(group, 2)+1)*(tileStride(w.ins)+tileStride(w.outs))
+	w.needScratch(int(w.fixed_room) + max(rows, columns))
 }
 
 func (p *programBuilder) winogradForward(conv *C.conv_args) {
@@ -68,6 +83,11 @@ func (p *programBuilder) winogradForward(conv *C.conv_args) {
 		args.scheme = C.WINOGRAD_HALVING
 	}
 	w := p.newWinograd(args, conv.y)
+	if p.level.c.paired {
+		w.reserveFixedFilters(func(int) C.uint64_t { return conv.weights })
+	} else {
+		w.transformFilters()
+	}
 	chunks, emitSteps := w.cut()
 	p.reserveStatistics(&conv.fused, chunks)
 	w.fused = conv.fused
@@ -81,6 +101,13 @@ func (p *programBuilder) winogradBackward(conv C.conv_args, op device.ConvBackwa
 		args.scheme = C.WINOGRAD_DOUBLING
 	}
 	w := p.newWinograd(args, conv.y)
+	if conv.dx != 0 && bool(p.level.c.paired) {
+		w.reserveFixedFilters(p.shared)
+		tasks := p.packTasks(op.Weights, C.LAYOUT_BACKWARD, w.filters.at)
+		emit(p, C.KERNEL_pack, len(tasks), tasks...)
+	} else if conv.dx != 0 {
+		w.transformFilters()
+	}
 	chunks, emitSteps := w.cut()
 	if w.chunk == 0 {
 		chunks = 1
@@ -125,7 +152,7 @@ func (w *winograd) emitChunks() {
 	if w.x != 0 {
 		w.expanded, w.filter_gradients = w.products, reserveMatrices(own, C.WINOGRAD_FILTERS, w.ins, outStride)
 	}
-	w.needScratch(used / 4)
+	w.needFixedRoom(used / 4)
 	emit(w.programBuilder, C.KERNEL_winograd_chunk, parts(w.tiles, int(w.chunk)), w.winogradArgs)
 }
 
@@ -135,7 +162,7 @@ func (w *winograd) emitBatches() {
 	transformBlock := w.channelBlock(widest, 2*parts(batch, int(w.run)))
 	productBlock := w.channelBlock(widest, w.points*parts(batch, group))
 	w.transform_block, w.product_block = C.int(transformBlock), C.int(productBlock)
-	w.needScratch(widest)
+	w.needFixedRoom(widest)
 
 	w.inputs = reserveMatrices(w.shared, w.points, batch, tileStride(w.ins))
 	dataTasks, gradientTasks := 0, 0

@@ -2,16 +2,13 @@
 //   forward   [outs / PANEL][tap][in][PANEL]
 //   backward  [ins / PANEL][slot][out][PANEL], with the taps in the order that the data gradient meets them
 // For the dot product each entry is a pair, of consecutive ins or outs.
+// A filter that is packed transformed has one matrix in fixed point instead: [point][outs / PANEL][in / 2, and units][PANEL].
 #pragma once
-#include "gemm.h"
+#include "winograd_filters.h"
 
-// The taps of each parity class of strided_backward in turn.
-static const int STRIDED_TAPS[9] = {4, 3, 5, 7, 1, 6, 8, 2, 0};
-
-static void pack_forward_panel(const pack_task *t, int panel) {
+static void pack_forward_panel(const pack_task *t, int panel, float *to) {
     const ptrdiff_t depth = t->size * t->size * t->ins;
     const bool paired = PAIRED && t->paired;
-    float *to = t->packed + panel * depth * PANEL / (paired ? 2 : 1);
     for (ptrdiff_t line = 0; line < depth; line += LINE)
         for (int group = 0; group < PANEL / 4; group++)
             for (ptrdiff_t k = line; k < least(line + LINE, depth); k += 4) {
@@ -25,25 +22,47 @@ static void pack_forward_panel(const pack_task *t, int panel) {
             }
 }
 
-static void pack_backward_panels(const pack_task *t) {
+static void pack_backward_panels(const pack_task *t, span panels, float *to) {
     const bool paired = PAIRED && t->paired;
     const ptrdiff_t taps = t->size * t->size, rows = paired ? parts(t->outs, 2) : t->outs;
     for (int slot = 0; slot < taps; slot++)
         for (int row = 0; row < rows; row++) {
             const int out = paired ? 2 * row : row;
             const float *from = t->master + (out * taps + (t->stride == 2 ? STRIDED_TAPS[slot] : taps - 1 - slot)) * t->ins;
-            for (int panel = t->first; panel < t->end; panel++) EACH(j, 2) {
+            for (int panel = panels.first; panel < panels.end; panel++) EACH(j, 2) {
                 const int in = panel * PANEL + j * LANES, left = t->ins - in;
                 vec v = left > 0 ? load_some(from + in, left) : splat(0);
                 if (paired) v = pair_floats(v, left > 0 && out + 1 < t->outs ? load_some(from + taps * t->ins + in, left) : splat(0));
-                store(t->packed + ((panel * taps + slot) * rows + row) * PANEL + j * LANES, v);
+                store(to + (((panel - panels.first) * taps + slot) * rows + row) * PANEL + j * LANES, v);
             }
         }
 }
 
+// Packs a panel in scratch, and transforms it from there.
+static void pack_transformed(const pack_task *t, int panel, float *scratch) {
+    const bool forward = t->layout == LAYOUT_FORWARD;
+    const int depth = forward ? t->ins : t->outs, panels = parts(forward ? t->outs : t->ins, PANEL);
+    if (forward) pack_forward_panel(t, panel, scratch);
+    else pack_backward_panels(t, (span){panel, panel + 1}, scratch);
+    float *taps[9];
+    locate_taps(!forward && t->stride == 2, scratch, depth * PANEL, taps);
+    const ptrdiff_t floats = fixed_panel_floats(depth, PANEL), point_stride = tile_stride(panels * floats);
+    if (t->stride == 2) fix_panel(true, taps, depth, t->packed + panel * floats, point_stride);
+    else fix_panel(false, taps, depth, t->packed + panel * floats, point_stride);
+}
+
 KERNEL(pack) {
     const pack_task *t = (const pack_task *)args + task;
-    if (t->layout == LAYOUT_PLAIN) copy_floats(t->packed + t->first, t->master + t->first, t->end - t->first);
-    else if (t->layout == LAYOUT_BACKWARD) pack_backward_panels(t);
-    else for (int panel = t->first; panel < t->end; panel++) pack_forward_panel(t, panel);
+    if (t->layout == LAYOUT_PLAIN) {
+        copy_floats(t->packed + t->first, t->master + t->first, t->end - t->first);
+        return;
+    }
+    if (PAIRED && t->transformed) {
+        for (int panel = t->first; panel < t->end; panel++) pack_transformed(t, panel, scratch);
+        return;
+    }
+    const int depth = t->layout == LAYOUT_FORWARD ? t->ins : t->outs;
+    const ptrdiff_t panel_floats = t->size * t->size * parts(depth, t->paired ? 2 : 1) * PANEL;
+    if (t->layout == LAYOUT_BACKWARD) pack_backward_panels(t, (span){t->first, t->end}, t->packed + t->first * panel_floats);
+    else for (int panel = t->first; panel < t->end; panel++) pack_forward_panel(t, panel, t->packed + panel * panel_floats);
 }

@@ -10,7 +10,8 @@ const simd_level *simd_find(const char *name, bool bf16) {
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-    if (avx512 && __builtin_cpu_supports("avx512bf16") && !strcmp(name, "avx512_bf16")) return bf16 ? &simd_dot_bf16 : &simd_avx512;
+    bool dot = avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
+    if (dot && !strcmp(name, "avx512_bf16")) return bf16 ? &simd_dot_bf16 : &simd_avx512;
     if (avx512 && !strcmp(name, "avx512")) return bf16 ? &simd_avx512_bf16 : &simd_avx512;
     if (avx2 && !strcmp(name, "avx2")) return bf16 ? &simd_avx2_bf16 : &simd_avx2;
 #elif defined(__aarch64__)

@@ -97,7 +97,7 @@ KERNEL(stem_backward) {
         };
         for (int r = 0; r < 3; r++) {
             multiply(&(product){
-                .rows = PATCH_ROW, .columns = outs, .depth = pairs, .paired = true,
+                .rows = PATCH_ROW, .columns = outs, .depth = pairs, .entries = BF16_PAIRS,
                 .a = in_ring(ring, 2 * row_floats, row + r - 1), .a_row = 1, .a_step = 2 * STEM_CHANNELS,
                 .b = dy_rows.at, .b_step = dy_rows.step, .b_panel = PANEL,
                 .c = sums + r * PATCH_ROW * sum_stride, .c_row = sum_stride, .add = row > b.rows.first,

@@ -1,4 +1,4 @@
-// Vectors of LANES floats. Only this file, element.h and dot.h know of instruction sets.
+// Vectors of LANES floats. Only this file, element.h, dot.h, fixed.h and vmath.h know of instruction sets.
 #pragma once
 #include <math.h>
 #include <string.h>
@@ -131,6 +131,15 @@ INLINE float sum_lanes(vec v) {
     float sum = 0;
     EACH(i, LANES) sum += v[i];
     return sum;
+}
+
+// The same in an order that depends on the level.
+INLINE float quick_sum_lanes(vec v) {
+#ifdef SIMD_AVX512
+    return _mm512_reduce_add_ps(v);
+#else
+    return sum_lanes(v);
+#endif
 }
 
 // The empty asm keeps the compiler from turning short copies into calls. count is a multiple of 4.

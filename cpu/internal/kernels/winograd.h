@@ -1,13 +1,12 @@
 // Dense 3x3 convolutions by Winograd's algorithms: transform a batch of tiles, multiply one matrix for each
-// point, and transform back. Weights are transformed on every call, which is cheaper than reading four times as
-// many from memory.
+// point, and transform back. In float32, weights are transformed on every call, which is cheaper than reading four
+// times as many from memory. The levels that have the bf16 dot product multiply in fixed point, and pack them transformed.
 //
 // The backward pass is the data gradient's own convolution. Its result is linear in the transformed filter, so
 // that filter's gradient is the transformed dy, which is at hand, times the expansion of x.
 #pragma once
 #include "dense.h"
-#include "pack.h"
-#include "winograd_lines.h"
+#include "winograd_filters.h"
 
 enum { INPUTS, EXPANSION, PRODUCTS }; // the transforms of tiles
 
@@ -29,9 +28,6 @@ typedef struct {
     span channels;
     bool add;
 } tile_job;
-
-// The stem's channels are no multiple of 8, so their last vector overlaps the one before.
-INLINE int within(int c, int end) { return LANES == 8 ? least(c, end - LANES) : c; }
 
 INLINE void scatter_tile(const int scheme, const int transform, const tile_job *t) {
     const ptrdiff_t stride = t->stride, later = t->later;
@@ -153,9 +149,23 @@ INLINE span points_of(int scheme, int filter_point) {
     return (span){filter_point, filter_point == FILTER_POINTS - 1 ? line_points(scheme) : filter_point + 1};
 }
 
+// Multiplies two matrices of floats whose rows are tiles, the first one transposed.
+INLINE void multiply_over_tiles(product p, float *room) {
+    if (PAIRED) {
+        const ptrdiff_t words = parts(p.depth, 2), a_step = tile_stride(p.rows), b_step = tile_stride(p.columns);
+        float *b = room + (words + 1) * a_step;
+        fix_columns(room, a_step, p.a, p.a_step, p.depth, p.rows);
+        fix_columns(b, b_step, p.b, p.b_step, p.depth, p.columns);
+        p.entries = FIXED_PAIRS, p.depth = words;
+        p.a = room, p.a_step = a_step;
+        p.b = b, p.b_step = b_step;
+    }
+    multiply(&p);
+}
+
 // Adds the batch to a block of the gradient of one filter matrix. It goes group by group, so the order of the
 // sum does not depend on the size of a batch.
-OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels, bool add) {
+OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels, bool add, float *scratch) {
     const span rows = points_of(a->scheme, filter / FILTER_POINTS), columns = points_of(a->scheme, filter % FILTER_POINTS);
     const matrices *v = &a->inputs, *e = &a->expanded, *out = &a->filter_gradients;
     for (int group = 0; group * a->group < a->count; group++)
@@ -165,7 +175,7 @@ OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels
                 const int point = i * line_points(a->scheme) + j, fetched = a->chunk || channels.end < a->from.c ? 0 : length(tiles);
                 const float *inputs = v->at + point * v->point + tiles.first * v->row,
                             *expanded = e->at + point * e->point + tiles.first * e->row;
-                multiply(&(product){
+                const product p = {
                     .rows = length(channels),
                     .columns = a->to.c,
                     .depth = length(tiles),
@@ -178,21 +188,32 @@ OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels
                     .c = out->at + filter * out->point + channels.first * out->row,
                     .c_row = out->row,
                     .add = add,
-                    .next = {floats_at(inputs + v->point, fetched * v->row), floats_at(expanded + e->point, fetched * e->row)}});
+                    .next = {floats_at(inputs + v->point, fetched * v->row), floats_at(expanded + e->point, fetched * e->row)}};
+                multiply_over_tiles(p, scratch + a->fixed_room);
             }
 }
 
-OUTLINE void multiply_point(const winograd_args *a, int point, span tiles, span channels) {
+OUTLINE void multiply_point(const winograd_args *a, int point, span tiles, span channels, float *scratch) {
     const int side = line_points(a->scheme), last = FILTER_POINTS - 1;
     const int filter = least(point / side, last) * FILTER_POINTS + least(point % side, last);
     const matrices *v = &a->inputs, *m = &a->products, *u = &a->filters;
     const float *inputs = v->at + point * v->point + tiles.first * v->row;
-    const float *weights = u->at + filter * u->point + channels.first * a->from.c;
-    multiply(&(product){.rows = length(tiles), .columns = length(channels), .depth = a->from.c, .a = inputs, .a_row = v->row, .a_step = 1,
-                        .b = weights, .b_step = PANEL, .b_panel = a->from.c * PANEL,
-                        .c = m->at + point * m->point + tiles.first * m->row + channels.first, .c_row = m->row,
-                        .next = {floats_at(inputs + v->point, a->chunk || channels.end < a->to.c ? 0 : length(tiles) * v->row),
-                                 floats_at(weights + u->point, a->chunk || length(channels) < a->to.c ? 0 : a->from.c * a->to.c)}});
+    const float *weights = u->at + filter * u->point + channels.first / PANEL * u->row;
+    product p = {
+        .rows = length(tiles), .columns = length(channels), .depth = a->from.c,
+        .a = inputs, .a_row = v->row, .a_step = 1,
+        .b = weights, .b_step = PANEL, .b_panel = u->row,
+        .c = m->at + point * m->point + tiles.first * m->row + channels.first, .c_row = m->row,
+    };
+    if (!a->chunk && channels.end == a->to.c) p.next[0] = floats_at(inputs + v->point, length(tiles) * v->row);
+    if (!a->chunk && length(channels) == a->to.c) p.next[1] = floats_at(weights + u->point, u->point);
+    if (PAIRED) {
+        float *fixed = scratch + a->fixed_room;
+        p.entries = FIXED_PAIRS, p.depth /= 2;
+        p.a = fixed, p.a_row = tile_stride(p.depth + 1);
+        fix_rows(fixed, p.a_row, inputs, v->row, p.rows, a->from.c);
+    }
+    multiply(&p);
 }
 
 // The data gradient's tasks come first and the weight gradient's last, so that two threads take one kind each.
@@ -203,49 +224,21 @@ KERNEL(winograd_multiply) {
     const int data_tasks = a->to.at ? parts(a->count, a->group) * points * blocks : 0;
     if (task < data_tasks) {
         multiply_point(a, task / blocks % points, part_of(a->count, a->group, task / blocks / points),
-                       part_of(a->to.c, a->product_block, task % blocks));
+                       part_of(a->to.c, a->product_block, task % blocks), scratch);
         return;
     }
     const int gradient_blocks = parts(a->from.c, a->gradient_block), index = task - data_tasks;
     const int filter = (index / gradient_blocks + WINOGRAD_FILTERS - 1) % WINOGRAD_FILTERS;
-    multiply_gradient(a, filter, part_of(a->from.c, a->gradient_block, index % gradient_blocks), a->first > 0);
-}
-
-// Between the nine taps and the 36 points of `count` consecutive weights.
-INLINE void transform_filters(const bool strided, const bool transposed, float *const taps[9], float *points, ptrdiff_t stride, int count) {
-    for (int next = 0; next < count; next += LANES) {
-        const int e = within(next, count);
-        vec half[FILTER_POINTS][FILTER_POINTS], in[FILTER_POINTS], out[FILTER_POINTS];
-        const int inputs = transposed ? FILTER_POINTS : 3, outputs = transposed ? 3 : FILTER_POINTS;
-        for (int i = 0; i < inputs; i++) {
-            EACH(j, inputs) {
-                const float *from = (transposed ? points + (i * inputs + j) * stride : taps[i * inputs + j]) + e;
-                __builtin_prefetch(from + 4 * LINE);
-                in[j] = load_channels(from, count - e);
-            }
-            transform_filter(strided, transposed, in, out);
-            EACH(j, outputs) half[j][i] = out[j];
-        }
-        for (int j = 0; j < outputs; j++) {
-            transform_filter(strided, transposed, half[j], out);
-            EACH(i, outputs) {
-                float *to = (transposed ? taps[i * outputs + j] : points + (i * outputs + j) * stride) + e;
-                __builtin_prefetch(to + 4 * LINE, 1);
-                store_channels(to, out[i], count - e);
-            }
-        }
-    }
+    multiply_gradient(a, filter, part_of(a->from.c, a->gradient_block, index % gradient_blocks), a->first > 0, scratch);
 }
 
 // A task is a panel.
 KERNEL(winograd_weights) {
     const winograd_args *a = args;
     const ptrdiff_t count = a->from.c * PANEL;
-    float *taps[9], *points = a->filters.at + task * count;
-    for (int slot = 0; slot < 9; slot++)
-        taps[a->scheme == WINOGRAD_DOUBLING ? 8 - STRIDED_TAPS[slot] : slot] = (float *)a->weights + (task * 9 + slot) * count;
-    if (a->scheme == WINOGRAD_SAME) transform_filters(false, false, taps, points, a->filters.point, count);
-    else transform_filters(true, false, taps, points, a->filters.point, count);
+    float *taps[9];
+    locate_taps(a->scheme == WINOGRAD_DOUBLING, (float *)a->weights + task * 9 * count, count, taps);
+    filter_points(a->scheme != WINOGRAD_SAME, taps, a->filters.at + task * count, a->filters.point, count);
 }
 
 // A task is eight of the filter's output channels. The data gradient's filter is the real one rotated by 180 degrees.
@@ -274,11 +267,11 @@ KERNEL(winograd_chunk) {
         transform_tiles(&a, INPUTS, a.first, tiles, ins, task, scratch);
         if (a.x) {
             transform_tiles(&a, EXPANSION, a.first, tiles, outs, task, scratch);
-            for (int filter = 0; filter < WINOGRAD_FILTERS; filter++) multiply_gradient(&a, filter, ins, a.first > chunk.first);
+            for (int filter = 0; filter < WINOGRAD_FILTERS; filter++) multiply_gradient(&a, filter, ins, a.first > chunk.first, scratch);
         }
         if (!a.to.at) continue;
         for (int point = 0; point < line_points(a.scheme) * line_points(a.scheme); point++)
-            multiply_point(&a, point, (span){0, a.count}, outs);
+            multiply_point(&a, point, (span){0, a.count}, outs, scratch);
         transform_tiles(&a, PRODUCTS, a.first, tiles, outs, task, scratch);
     }
     if (!a.x) return;

@@ -1,0 +1,90 @@
+// 16-bit fixed point, in which the levels that have the bf16 dot product multiply Winograd's matrices.
+// Its dot product is as fast, and rounds about ten times less, which leaves room for the transforms to magnify that.
+//
+// A sum multiplies a line of one matrix with a line of the other. Each line is scaled to a Euclidean norm under 2^15,
+// so by Cauchy and Schwarz no sum overflows. A line is stored as words of two integers, and then one float: its unit.
+#pragma once
+#include "vec.h"
+
+#ifdef SIMD_AVX512_BF16
+// With the intrinsic, GCC copies every sum to another register and back.
+INLINE vec add_fixed_dot(vec sum, const float *a, vec b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(splat(*a)));
+    return sum;
+}
+#else
+INLINE vec add_fixed_dot(vec sum, const float *a, vec b) {
+    int16_t pair[2];
+    memcpy(pair, a, sizeof pair);
+    return (vec)((ivec)sum + ((ivec)((uvec)b << 16) >> 16) * pair[0] + ((ivec)b >> 16) * pair[1]);
+}
+#endif
+
+// The units of lines with these sums of squares. A value that is not finite gives a unit, and so sums, that are not.
+INLINE vec units_of(vec squares) {
+    const float norm = 32000, smallest = 1e-30f; // the squares of values under 1e-19 were flushed to zero
+    return vsqrt(squares + smallest) * (1 / norm);
+}
+
+// Leaves the nearest integer in the low 16 bits of each lane.
+INLINE uvec to_fixed(vec v, vec per_unit) { return (uvec)(v * per_unit + 0x1.8p23f); }
+
+// Pairs the integers of two vectors lane by lane.
+INLINE vec pair_lanes(uvec first, uvec second) { return (vec)((first & 0xffff) | second << 16); }
+
+// Pairs each of the integers of two consecutive vectors with its neighbour.
+INLINE vec pair_neighbours(uvec first, uvec second) {
+#ifdef SIMD_AVX512_BF16
+    const uvec lanes = (uvec)lane_numbers(), sources = 4 * lanes | (4 * lanes + 2) << 16;
+    return (vec)_mm512_permutex2var_epi16((__m512i)first, (__m512i)sources, (__m512i)second);
+#else
+    uvec even = {0}, odd = {0};
+    EACH(i, LANES / 2) {
+        even[i] = first[2 * i], even[LANES / 2 + i] = second[2 * i];
+        odd[i] = first[2 * i + 1], odd[LANES / 2 + i] = second[2 * i + 1];
+    }
+    return pair_lanes(even, odd);
+#endif
+}
+
+// Converts a matrix whose lines are its rows. `columns` is a multiple of 8.
+OUTLINE void fix_rows(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int rows, int columns) {
+    const int whole = columns / (2 * LANES) * 2 * LANES;
+    for (; rows > 0; rows -= LANES) {
+        const int count = least(rows, LANES);
+        float squares[LANES] = {0}, units[LANES], per_unit[LANES];
+        for (int i = 0; i < count; i++) {
+            const float *row = from + i * stride;
+            vec sums[2] = {0};
+            for (int c = 0; c < whole; c += 2 * LANES) EACH(j, 2) sums[j] += load(row + c + j * LANES) * load(row + c + j * LANES);
+            for (int c = whole; c < columns; c += LANES) sums[0] += load_channels(row + c, columns - c) * load_channels(row + c, columns - c);
+            squares[i] = quick_sum_lanes(sums[0] + sums[1]);
+        }
+        store(units, units_of(load(squares)));
+        store(per_unit, 1 / load(units));
+        for (int i = 0; i < count; i++, from += stride, to += to_stride) {
+            const vec factor = splat(per_unit[i]);
+            for (int c = 0; c < columns; c += 2 * LANES) // the last vectors may reach past the row, and their words do too
+                store(to + c / 2, pair_neighbours(to_fixed(load(from + c), factor), to_fixed(load(from + c + LANES), factor)));
+            to[columns / 2] = units[i];
+        }
+    }
+}
+
+// Converts a matrix whose lines are its columns, in whole vectors. An odd last row is paired with zeros.
+OUTLINE void fix_columns(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int rows, int columns) {
+    for (int c = 0; c < columns; c += LANES) {
+        const float *column = from + c;
+        vec sums[4] = {0};
+        int row = 0;
+        for (; row + 4 <= rows; row += 4) EACH(i, 4) sums[i] += load(column + (row + i) * stride) * load(column + (row + i) * stride);
+        for (; row < rows; row++) sums[0] += load(column + row * stride) * load(column + row * stride);
+        const vec units = units_of(sums[0] + sums[1] + (sums[2] + sums[3])), per_unit = 1 / units;
+
+        float *word = to + c;
+        for (row = 0; row + 2 <= rows; row += 2, column += 2 * stride, word += to_stride)
+            store(word, pair_lanes(to_fixed(load(column), per_unit), to_fixed(load(column + stride), per_unit)));
+        if (row < rows) store(word, pair_lanes(to_fixed(load(column), per_unit), (uvec){0}));
+        store(to + c + parts(rows, 2) * to_stride, units);
+    }
+}
