@@ -42,6 +42,7 @@ func (t Tensor) Slice(first, count int) Tensor {
 type Window struct {
 	Tensor
 	First int
+	Spare bool // of a gradient: no later op reads it, so NormBackward may overwrite it
 }
 
 // MaxWindows is the most windows that one op has.

@@ -49,6 +49,7 @@ enum {
     LINE_BYTES = 64,
     SUM_GROUP = 32, // channels in a task that totals per-chunk sums
     MAX_WINDOWS = 4,
+    NO_WINDOW = -1,
     LEVELS = 3,
     PEAK_ROUNDS = 1 << 16, // of fma_peak's loop
 };
@@ -62,6 +63,7 @@ typedef struct {
 // A run of channels that lies in the same windows. Channel c of pixel p is at[i][p * stride[i] + c].
 typedef struct {
     int first, end, windows;
+    int spare; // a window of gradients that may be overwritten, or NO_WINDOW
     PTR(element) at[MAX_WINDOWS];
     ptrdiff_t stride[MAX_WINDOWS];
 } segment;

@@ -35,26 +35,35 @@ INLINE void write_quad(element *p, quad q) {
 // as_stored is what reading v back would give. The processor's own conversion takes ties to even.
 #ifdef SIMD_AVX512_BF16
 INLINE __m256i upper_halves(vec v) { return (__m256i)_mm512_cvtneps_pbh(v); }
-INLINE vec as_stored(vec v) { return (vec)((uvec)_mm512_cvtepu16_epi32(upper_halves(v)) << 16); }
+INLINE vec widened(__m256i halves) {
+    const __mmask32 odd = 0xaaaaaaaa;
+    return (vec)_mm512_maskz_permutexvar_epi16(odd, (__m512i)(lane_numbers() << 16), _mm512_castsi256_si512(halves));
+}
+INLINE vec as_stored(vec v) { return widened(upper_halves(v)); }
 #else
 INLINE vec as_stored(vec v) { return (vec)(rounded_bits(v) & UPPER_HALF); }
 #endif
 
 #if defined(SIMD_AVX512)
 #ifndef SIMD_AVX512_BF16
+INLINE vec widened(__m256i halves) { return (vec)((uvec)_mm512_cvtepu16_epi32(halves) << 16); }
 INLINE __m256i upper_halves(vec v) {
     const __m256i odd = _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
     return _mm512_castsi512_si256(_mm512_permutexvar_epi16(_mm512_castsi256_si512(odd), (__m512i)rounded_bits(v)));
 }
 #endif
-INLINE vec read_all(const element *p) { return (vec)((uvec)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)p)) << 16); }
+INLINE vec read_all(const element *p) { return widened(_mm256_loadu_si256((const __m256i_u *)p)); }
 INLINE void write_all(element *p, vec v) { _mm256_storeu_si256((__m256i_u *)p, upper_halves(v)); }
+#ifdef SIMD_AVX512_BF16
+INLINE vec read_some(const element *p, int left) { return widened(_mm256_maskz_loadu_epi16(first_lanes(left), p)); }
+#else
 // No intrinsic makes the load and the widening one masked instruction.
 INLINE vec read_some(const element *p, int left) {
     uvec words;
     __asm__("vpmovzxwd %1, %0%{%2%}%{z%}" : "=v"(words) : "m"(*(const __m256i_u *)p), "Yk"(first_lanes(left)));
     return (vec)(words << 16);
 }
+#endif
 INLINE void write_some(element *p, vec v, int left) { _mm256_mask_storeu_epi16(p, first_lanes(left), upper_halves(v)); }
 #elif defined(SIMD_AVX2)
 INLINE vec widened(__m128i halves) {

@@ -23,10 +23,13 @@ func normArgs(x, residual device.Tensor, windows []device.Window) C.norm_args {
 	slices.Sort(edges)
 	edges = slices.Compact(edges)
 	for i := 1; i < len(edges); i++ {
-		s := C.segment{first: C.int(edges[i-1]), end: C.int(edges[i])}
+		s := C.segment{first: C.int(edges[i-1]), end: C.int(edges[i]), spare: C.NO_WINDOW}
 		for _, w := range windows {
 			if w.First < edges[i] && edges[i] <= w.First+w.C {
 				s.at[s.windows], s.stride[s.windows] = address(w.Ptr.Add(-w.Type.Bytes()*w.First)), C.ptrdiff_t(w.Stride)
+				if w.Spare {
+					s.spare = s.windows
+				}
 				s.windows++
 			}
 		}

@@ -1,4 +1,4 @@
-// Vectors of LANES floats. Only this file, element.h, dot.h, fixed.h and vmath.h know of instruction sets.
+// Vectors of LANES floats. Only this file, element.h, dot.h, fixed.h and silu.h know of instruction sets.
 #pragma once
 #include <math.h>
 #include <string.h>
@@ -25,7 +25,7 @@
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
-typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float quad __attribute__((vector_size(16), aligned(4)));
 typedef uint32_t uquad __attribute__((vector_size(16)));
 

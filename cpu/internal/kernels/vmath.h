@@ -24,19 +24,6 @@ INLINE void quick_sigmoids(const int count, const vec *x, vec *out) {
     EACH(i, count) out[i] /= out[i] + shifted(above[i], rounded[i]);
 }
 
-// Sigmoids for results that are stored as elements. In bf16 they may be off by 1.5e-4 of their size, which is a
-// twentieth of the rounding that follows.
-INLINE void stored_sigmoids(const int count, const vec *x, vec *out) {
-#if defined(BF16) && defined(SIMD_AVX512)
-    vec power[INTERLEAVED], f[INTERLEAVED];
-    EACH(i, count) power[i] = x[i] * (float)-M_LOG2E, f[i] = _mm512_reduce_ps(power[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    EACH(i, count) out[i] = ((0.0780245f * f[i] + 0.2260672f) * f[i] + 0.6958335f) * f[i] + 0.9999252f; // 2^f on [0, 1]
-    EACH(i, count) out[i] = _mm512_rcp14_ps(1 + _mm512_scalef_ps(out[i], power[i]));
-#else
-    quick_sigmoids(count, x, out);
-#endif
-}
-
 INLINE vec exp_negated(vec x) {
     const float minimax[] = {1.3264727e-3f, 9.6715130e-3f, 5.5507337e-2f, 2.4022242e-1f, 6.9314698e-1f, 1};
     vec rounded, fraction, power = splat(minimax[0]);

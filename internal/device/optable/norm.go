@@ -124,5 +124,10 @@ func normBackward(r *rig.Rig, s Size, channels int, windowed bool) device.NormBa
 	for _, w := range op.Grads {
 		r.Set(w.Tensor, w.C, r.Normal(0.1, 1))
 	}
+	if s.W%2 == 1 { // so that some shapes have a spare window, and some of those for only some channels
+		spare := &op.Grads[len(op.Grads)/2]
+		spare.Spare = true
+		r.Scratch(spare.Tensor)
+	}
 	return op
 }

@@ -45,7 +45,7 @@ func (l *lowering) backward(g *Graph) {
 			l.packed[n] = l.buffer(norm.Inputs[0])
 			l.emit(norm.Layer, device.NormBackward{
 				X: l.packed[n], Affine: floatAt(l.state, norm.Layer.Affine), Saved: l.saved[norm].Ptr,
-				Grads: l.limited(l.gradient(n.Inputs[0])), DAffine: floatAt(l.grads, norm.Layer.Affine),
+				Grads: slices.Clone(l.limited(l.gradient(n.Inputs[0]))), DAffine: floatAt(l.grads, norm.Layer.Affine),
 			})
 			l.terms[n] = nil
 		case convInput:

@@ -56,6 +56,7 @@ func (l *lowering) finish() (*Program, error) {
 		return nil, l.err
 	}
 	p := l.program
+	markSpareGradients(p.Ops)
 	p.Finished = l.finished()
 	p.offsets, p.ArenaBytes = l.arena.place(p.Input.Ptr, p.Ops)
 	p.blocks = l.arena.blocks

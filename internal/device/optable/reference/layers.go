@@ -129,6 +129,11 @@ func (m *machine) normBackward(op device.NormBackward) {
 	dx, dAffine := normBackward(x, dy, m.floats(op.Affine, 2*x.c), m.floats(op.Saved, 2*x.c))
 	m.store(op.X, dx)
 	m.setFloats(op.DAffine, dAffine)
+	for _, w := range op.Grads {
+		if w.Spare { // overwritten, so that an op that still reads it goes wrong
+			m.store(w.Tensor, newArray(w.N, w.H, w.W, w.C))
+		}
+	}
 }
 
 func focus(images array, h, w int) array {
