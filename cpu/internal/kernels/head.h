@@ -37,12 +37,6 @@ OUTLINE label predicted_box(const anchor *a) {
 // A task is one of an image's slices of a list.
 INLINE span slice_of(const head_args *h, int count, int task) { return part_of(count, parts(count, h->slices), task % h->slices); }
 
-// An integer that sorts as the float does. NaN sorts above all others.
-INLINE ivec sort_keys(vec v) {
-    const ivec bits = (ivec)v, magnitude = bits & INT32_MAX, sign = bits >> 31, is_nan = v != v;
-    return (is_nan & INT32_MAX) | (~is_nan & ((magnitude ^ sign) - sign));
-}
-
 // Returns an anchor's class with the highest logit, the lowest of equals, and writes that logit.
 INLINE int best_class(const head_args *h, const anchor *a, float *logit) {
     vec best = splat(-INFINITY);

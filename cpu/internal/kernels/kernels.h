@@ -12,14 +12,16 @@ EXPANDED_PRAGMA(GCC target(SIMD_TARGET))
 #include "dense.h"
 #include "depthwise.h"
 #include "flat.h"
+#include "focus.h"
 #include "loss.h"
+#include "max_pool.h"
 #include "muon.h"
 #include "norm.h"
 #include "optimizer.h"
 #include "pack.h"
 #include "scaler.h"
-#include "spatial.h"
 #include "stem.h"
+#include "upsample.h"
 #include "winograd.h"
 
 #if defined(SIMD_TARGET) && defined(__clang__)

@@ -121,6 +121,27 @@ INLINE dvec load_doubled(const float *p) {
     return __builtin_convertvector(*(const half *)p, dvec);
 }
 
+INLINE vec load_bytes(const uint8_t *p) {
+#if defined(SIMD_AVX512)
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)p)));
+#elif defined(SIMD_AVX2)
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)p)));
+#else
+    typedef uint8_t bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
+    return __builtin_convertvector(__builtin_convertvector(*(const bytes *)p, ivec), vec);
+#endif
+}
+
+INLINE ivec larger(ivec a, ivec b) {
+#if defined(SIMD_AVX512)
+    return (ivec)_mm512_max_epi32((__m512i)a, (__m512i)b);
+#elif defined(SIMD_AVX2)
+    return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#else
+    return (ivec)choose(a > b, (vec)a, (vec)b);
+#endif
+}
+
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};
     EACH(i, LANES) numbers[i] = i;

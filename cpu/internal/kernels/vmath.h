@@ -56,3 +56,15 @@ INLINE vec softplus(vec x) {
     vec e = exp_negated((vec)((uvec)x & 0x7fffffff));
     return choose(x < 0, splat(0), x) + log_ratio(e / (2 + e));
 }
+
+// An integer that sorts as the float does. NaN sorts above all others.
+INLINE ivec sort_keys(vec v) {
+    const ivec bits = (ivec)v, magnitude = bits & INT32_MAX, sign = bits >> 31, is_nan = v != v;
+    return (is_nan & INT32_MAX) | (~is_nan & ((magnitude ^ sign) - sign));
+}
+
+// The floats of those keys.
+INLINE vec sorted_values(ivec keys) {
+    const ivec sign = keys >> 31;
+    return (vec)(((keys ^ sign) - sign) | (sign & INT32_MIN));
+}
