@@ -150,7 +150,6 @@ typedef struct {
     PTR(float) packed;
     int ins, outs, size, stride;
     int layout, first, end; // the panels to write, or the values if the layout is LAYOUT_PLAIN
-    bool paired;
     bool transformed; // for Winograd's algorithm, in fixed point
 } pack_task;
 

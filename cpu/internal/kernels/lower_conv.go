@@ -42,7 +42,7 @@ func (p *programBuilder) conv(op device.Conv, partner device.Op) {
 		p.depthwiseForward(&args)
 	case p.level.suitsStem(op.Weights.Filter):
 		p.stemForward(&args)
-	case p.level.suitsWinograd(op.Weights.Filter, op.Y):
+	case p.level.suitsWinograd(op.Weights.Filter, C.LAYOUT_FORWARD, op.Y):
 		p.winogradForward(&args)
 	default:
 		p.denseForward(&args)
@@ -112,7 +112,7 @@ func (p *programBuilder) convBackward(op device.ConvBackward, fused C.fusion) {
 		p.stemBackward(args, op)
 		return
 	}
-	if p.level.suitsWinograd(w.Filter, op.DY) && (op.DX.Ptr == 0 || w.In%8 == 0) {
+	if p.level.suitsWinograd(w.Filter, C.LAYOUT_BACKWARD, op.DY) && (op.DX.Ptr == 0 || w.In%8 == 0) {
 		p.unfuse(&args.fused)
 		p.winogradBackward(args, op)
 		return

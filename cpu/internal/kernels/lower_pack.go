@@ -8,38 +8,34 @@ import "C"
 
 import "goyolox/internal/device"
 
-// transformed reports whether a filter is packed for Winograd's algorithm in fixed point, which then serves every input size.
-// Only the forward filter is kept so. The backward pass transforms its own, so that this takes no more memory than float32.
-func (l Level) transformed(f device.Filter) bool {
+// At stride 2 Winograd's algorithm saves less. A narrower filter spends that on its transforms, and so does a backward pass.
+const fewestStridedIns = 64
+
+// transformed reports whether one layout of a filter is for Winograd's algorithm in fixed point, which then serves every input size.
+// Only a forward one is kept. The backward pass transforms its own, so that both take no more memory than in float32.
+func (l Level) transformed(f device.Filter, layout C.int) bool {
 	if !bool(l.c.paired) || f.Depthwise || f.Size == 1 || f.In == focusChannels {
 		return false
 	}
-	return f.Stride == 1 || f.In >= fewestStridedIns && f.In*f.Out <= largestStridedFilter
+	return f.Stride == 1 || layout == C.LAYOUT_FORWARD && f.In >= fewestStridedIns
 }
 
-// At stride 2 the algorithm saves less. A narrower filter spends that on its transforms, and a wider one on reading its weights.
-const (
-	fewestStridedIns     = 64
-	largestStridedFilter = 256 * 256
-)
-
-// paired reports whether a dense filter is packed for the bf16 dot product.
-func (l Level) paired(f device.Filter) bool { return bool(l.c.paired) && !l.transformed(f) }
-
-// matrixFloats is the size of one of a dense filter's two packed matrices.
+// matrixFloats is the size of a dense filter's matrix that is not transformed.
 func (l Level) matrixFloats(f device.Filter, rows, columns int) int {
-	if l.paired(f) {
-		rows = parts(rows, 2)
-	}
-	return roundUp(columns, l.panel()) * f.Size * f.Size * rows
+	return roundUp(columns, l.panel()) * f.Size * f.Size * parts(rows, l.perWord())
 }
-
-// forwardFloats is the size of the forward matrix, which the backward one follows.
-func (l Level) forwardFloats(f device.Filter) int { return l.matrixFloats(f, f.In, f.Out) }
 
 // fixedPanelFloats is the size of one panel of a transformed filter.
 func (l Level) fixedPanelFloats(depth int) int {
 	return int(C.fixed_panel_floats(C.int(depth), C.int(l.panel())))
+}
+
+// forwardFloats is the size of the forward layout, which the backward one follows.
+func (l Level) forwardFloats(f device.Filter) int {
+	if l.transformed(f, C.LAYOUT_FORWARD) {
+		return C.WINOGRAD_FILTERS * tileStride(parts(f.Out, l.panel())*l.fixedPanelFloats(f.In))
+	}
+	return l.matrixFloats(f, f.In, f.Out)
 }
 
 // PackedBytes is the size of a filter's packed weights.
@@ -47,8 +43,8 @@ func (l Level) PackedBytes(f device.Filter) int {
 	switch {
 	case f.Depthwise:
 		return 4 * f.Count()
-	case l.transformed(f):
-		return 4 * C.WINOGRAD_FILTERS * tileStride(parts(f.Out, l.panel())*l.fixedPanelFloats(f.In))
+	case l.transformed(f, C.LAYOUT_BACKWARD):
+		return 4 * l.forwardFloats(f)
 	}
 	return 4 * (l.forwardFloats(f) + l.matrixFloats(f, f.Out, f.In))
 }
@@ -68,7 +64,7 @@ func (p *programBuilder) pack(op device.Pack) {
 			continue
 		}
 		tasks = append(tasks, p.packTasks(w, C.LAYOUT_FORWARD, address(w.Packed))...)
-		if !p.level.transformed(w.Filter) {
+		if !p.level.transformed(w.Filter, C.LAYOUT_BACKWARD) {
 			tasks = append(tasks, p.packTasks(w, C.LAYOUT_BACKWARD, address(p.backwardWeights(w)))...)
 		}
 	}
@@ -85,7 +81,7 @@ func (p *programBuilder) packTasks(w device.Weights, layout C.int, packed C.uint
 	case C.LAYOUT_BACKWARD:
 		count, perTask = parts(w.In, panel), max(4, parts(taskFloats, panel*taps*w.Out))
 	}
-	transformed := p.level.transformed(w.Filter)
+	transformed := p.level.transformed(w.Filter, layout)
 	if transformed {
 		perTask = 1
 		p.needScratch(taps * max(w.In, w.Out) * panel)
@@ -96,8 +92,7 @@ func (p *programBuilder) packTasks(w device.Weights, layout C.int, packed C.uint
 		tasks = append(tasks, C.pack_task{
 			master: address(w.Master), packed: packed,
 			ins: C.int(w.In), outs: C.int(w.Out), size: C.int(w.Size), stride: C.int(w.Stride),
-			layout: layout, first: C.int(first), end: C.int(min(first+perTask, count)),
-			paired: C.bool(p.level.paired(w.Filter)), transformed: C.bool(transformed),
+			layout: layout, first: C.int(first), end: C.int(min(first+perTask, count)), transformed: C.bool(transformed),
 		})
 	}
 	return tasks

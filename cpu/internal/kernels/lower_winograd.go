@@ -22,13 +22,13 @@ const (
 	batchFloats = 1 << 19 // of a batch for each thread, which should stay in the last-level cache
 )
 
-// suitsWinograd reports whether the products saved outweigh the transforms, for a result shaped as y.
-func (l Level) suitsWinograd(f device.Filter, y device.Tensor) bool {
+// suitsWinograd reports whether the products saved outweigh the transforms, in one direction, for a result shaped as y.
+func (l Level) suitsWinograd(f device.Filter, layout C.int, y device.Tensor) bool {
 	if f.Size != 3 || f.Depthwise {
 		return false
 	}
 	if l.c.paired {
-		return l.transformed(f)
+		return l.transformed(f, layout)
 	}
 	if f.Stride == 2 {
 		return f.In >= 24 && y.Pixels() >= 400
@@ -42,17 +42,23 @@ type winogradArgs = C.winograd_args
 type winograd struct {
 	*programBuilder
 	winogradArgs
-	ins, outs, tiles, points int
+	ins, outs, tiles int
+	points, sums     int // in a tile: of the inputs, and of the products
 }
 
 func (p *programBuilder) newWinograd(args C.winograd_args, y C.tensor) *winograd {
 	args.across, args.down = C.int(parts(int(y.w), tileSide)), C.int(parts(int(y.h), tileSide))
 	w := &winograd{
 		programBuilder: p, winogradArgs: args,
-		ins: int(args.from.c), outs: int(args.to.c), tiles: int(y.n * args.down * args.across), points: 9 * 9,
+		ins: int(args.from.c), outs: int(args.to.c), tiles: int(y.n * args.down * args.across),
 	}
-	if args.scheme == C.WINOGRAD_SAME {
-		w.points = 6 * 6
+	switch args.scheme {
+	case C.WINOGRAD_SAME:
+		w.points, w.sums = 6*6, 6*6
+	case C.WINOGRAD_HALVING:
+		w.points, w.sums = 9*9, 5*5
+	case C.WINOGRAD_DOUBLING:
+		w.points, w.sums = 9*9, 9*9
 	}
 	return w
 }
@@ -148,7 +154,7 @@ func (w *winograd) emitChunks() {
 		return C.uint64_t(used - bytes)
 	}
 	group, inStride, outStride := int(w.group), roundUp(w.ins, C.LINE), roundUp(w.outs, C.LINE)
-	w.inputs, w.products = reserveMatrices(own, w.points, group, inStride), reserveMatrices(own, w.points, group, outStride)
+	w.inputs, w.products = reserveMatrices(own, w.points, group, inStride), reserveMatrices(own, w.sums, group, outStride)
 	if w.x != 0 {
 		w.expanded, w.filter_gradients = w.products, reserveMatrices(own, C.WINOGRAD_FILTERS, w.ins, outStride)
 	}
@@ -160,15 +166,15 @@ func (w *winograd) emitBatches() {
 	group, widest := int(w.group), max(w.ins, w.outs)
 	batch := min(w.tiles, group*max(1, w.threads*batchFloats/(w.points*group*(w.ins+2*w.outs))))
 	transformBlock := w.channelBlock(widest, 2*parts(batch, int(w.run)))
-	productBlock := w.channelBlock(widest, w.points*parts(batch, group))
+	productBlock := w.channelBlock(widest, w.sums*parts(batch, group))
 	w.transform_block, w.product_block = C.int(transformBlock), C.int(productBlock)
 	w.needFixedRoom(widest)
 
 	w.inputs = reserveMatrices(w.shared, w.points, batch, tileStride(w.ins))
 	dataTasks, gradientTasks := 0, 0
 	if w.to.at != 0 {
-		w.products = reserveMatrices(w.shared, w.points, batch, tileStride(w.outs))
-		dataTasks = w.points * parts(w.outs, productBlock)
+		w.products = reserveMatrices(w.shared, w.sums, batch, tileStride(w.outs))
+		dataTasks = w.sums * parts(w.outs, productBlock)
 	}
 	if w.x != 0 {
 		lengths := 2 * w.points // the work of both products, in units of the longest task

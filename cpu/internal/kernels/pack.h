@@ -8,7 +8,7 @@
 
 static void pack_forward_panel(const pack_task *t, int panel, float *to) {
     const ptrdiff_t depth = t->size * t->size * t->ins;
-    const bool paired = PAIRED && t->paired;
+    const bool paired = PAIRED && !t->transformed;
     for (ptrdiff_t line = 0; line < depth; line += LINE)
         for (int group = 0; group < PANEL / 4; group++)
             for (ptrdiff_t k = line; k < least(line + LINE, depth); k += 4) {
@@ -23,7 +23,7 @@ static void pack_forward_panel(const pack_task *t, int panel, float *to) {
 }
 
 static void pack_backward_panels(const pack_task *t, span panels, float *to) {
-    const bool paired = PAIRED && t->paired;
+    const bool paired = PAIRED && !t->transformed;
     const ptrdiff_t taps = t->size * t->size, rows = paired ? parts(t->outs, 2) : t->outs;
     for (int slot = 0; slot < taps; slot++)
         for (int row = 0; row < rows; row++) {
@@ -45,7 +45,7 @@ static void pack_transformed(const pack_task *t, int panel, float *scratch) {
     if (forward) pack_forward_panel(t, panel, scratch);
     else pack_backward_panels(t, (span){panel, panel + 1}, scratch);
     float *taps[9];
-    locate_taps(!forward && t->stride == 2, scratch, depth * PANEL, taps);
+    locate_taps(false, scratch, depth * PANEL, taps);
     const ptrdiff_t floats = fixed_panel_floats(depth, PANEL), point_stride = tile_stride(panels * floats);
     if (t->stride == 2) fix_panel(true, taps, depth, t->packed + panel * floats, point_stride);
     else fix_panel(false, taps, depth, t->packed + panel * floats, point_stride);
@@ -62,7 +62,7 @@ KERNEL(pack) {
         return;
     }
     const int depth = t->layout == LAYOUT_FORWARD ? t->ins : t->outs;
-    const ptrdiff_t panel_floats = t->size * t->size * parts(depth, t->paired ? 2 : 1) * PANEL;
+    const ptrdiff_t panel_floats = t->size * t->size * parts(depth, PER_WORD) * PANEL;
     if (t->layout == LAYOUT_BACKWARD) pack_backward_panels(t, (span){t->first, t->end}, t->packed + t->first * panel_floats);
     else for (int panel = t->first; panel < t->end; panel++) pack_forward_panel(t, panel, t->packed + panel * panel_floats);
 }

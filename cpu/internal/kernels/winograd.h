@@ -61,7 +61,7 @@ INLINE void scatter_tile(const int scheme, const int transform, const tile_job *
 INLINE void gather_tile(const int scheme, const tile_job *t) {
     const ptrdiff_t stride = t->stride, later = t->later;
     const span channels = t->channels;
-    const int side = line_outputs(scheme), count = line_points(scheme);
+    const int side = line_outputs(scheme), count = line_sums(scheme);
     for (int c = channels.first; c < channels.end; c += LANES) {
         vec half[MAX_POINTS][MAX_POINTS], in[MAX_POINTS], out[MAX_POINTS];
         const float *from = t->points + c;
@@ -193,38 +193,62 @@ OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels
             }
 }
 
-OUTLINE void multiply_point(const winograd_args *a, int point, span tiles, span channels, float *scratch) {
-    const int side = line_points(a->scheme), last = FILTER_POINTS - 1;
-    const int filter = least(point / side, last) * FILTER_POINTS + least(point % side, last);
+// The operands of one point's product.
+typedef struct {
+    const float *inputs, *weights;
+} point_operands;
+
+// Lists the operands of all the products that make up a sum, and returns how many there are.
+INLINE int list_operands(const winograd_args *a, int sum, span tiles, span channels, point_operands *list) {
+    const int side = line_sums(a->scheme), last = FILTER_POINTS - 1;
+    const summands rows = summands_of(a->scheme, sum / side % side), columns = summands_of(a->scheme, sum % side);
+    const matrices *v = &a->inputs, *u = &a->filters;
+    for (int i = 0; i < rows.count; i++)
+        for (int j = 0; j < columns.count; j++) {
+            const int row = rows.points[i], column = columns.points[j];
+            const int point = row * line_points(a->scheme) + column, filter = least(row, last) * FILTER_POINTS + least(column, last);
+            *list++ = (point_operands){v->at + point * v->point + tiles.first * v->row,
+                                       u->at + filter * u->point + channels.first / PANEL * u->row};
+        }
+    return rows.count * columns.count;
+}
+
+INLINE void multiply_point(const winograd_args *a, const point_operands o[2], int sum, bool add, span tiles, span channels,
+                           float *scratch) {
     const matrices *v = &a->inputs, *m = &a->products, *u = &a->filters;
-    const float *inputs = v->at + point * v->point + tiles.first * v->row;
-    const float *weights = u->at + filter * u->point + channels.first / PANEL * u->row;
     product p = {
         .rows = length(tiles), .columns = length(channels), .depth = a->from.c,
-        .a = inputs, .a_row = v->row, .a_step = 1,
-        .b = weights, .b_step = PANEL, .b_panel = u->row,
-        .c = m->at + point * m->point + tiles.first * m->row + channels.first, .c_row = m->row,
+        .a = o[0].inputs, .a_row = v->row, .a_step = 1,
+        .b = o[0].weights, .b_step = PANEL, .b_panel = u->row,
+        .c = m->at + sum * m->point + tiles.first * m->row + channels.first, .c_row = m->row, .add = add,
     };
-    if (!a->chunk && channels.end == a->to.c) p.next[0] = floats_at(inputs + v->point, length(tiles) * v->row);
-    if (!a->chunk && length(channels) == a->to.c) p.next[1] = floats_at(weights + u->point, u->point);
+    if (!a->chunk) p.next[0] = floats_at(o[1].inputs, length(tiles) * v->row);
+    if (!a->chunk) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
     if (PAIRED) {
         float *fixed = scratch + a->fixed_room;
         p.entries = FIXED_PAIRS, p.depth /= 2;
         p.a = fixed, p.a_row = tile_stride(p.depth + 1);
-        fix_rows(fixed, p.a_row, inputs, v->row, p.rows, a->from.c);
+        fix_rows(fixed, p.a_row, o[0].inputs, v->row, p.rows, a->from.c);
     }
     multiply(&p);
+}
+
+OUTLINE void multiply_sum(const winograd_args *a, int sum, span tiles, span channels, float *scratch) {
+    point_operands list[8]; // followed by the next sum's, which are prefetched
+    const int count = list_operands(a, sum, tiles, channels, list);
+    list_operands(a, sum + 1, tiles, channels, list + count);
+    for (int i = 0; i < count; i++) multiply_point(a, list + i, sum, i > 0, tiles, channels, scratch);
 }
 
 // The data gradient's tasks come first and the weight gradient's last, so that two threads take one kind each.
 // The weight gradient starts with its longest task: the filter matrix with the most points.
 KERNEL(winograd_multiply) {
     const winograd_args *a = args;
-    const int points = line_points(a->scheme) * line_points(a->scheme), blocks = parts(a->to.c, a->product_block);
-    const int data_tasks = a->to.at ? parts(a->count, a->group) * points * blocks : 0;
+    const int sums = line_sums(a->scheme) * line_sums(a->scheme), blocks = parts(a->to.c, a->product_block);
+    const int data_tasks = a->to.at ? parts(a->count, a->group) * sums * blocks : 0;
     if (task < data_tasks) {
-        multiply_point(a, task / blocks % points, part_of(a->count, a->group, task / blocks / points),
-                       part_of(a->to.c, a->product_block, task % blocks), scratch);
+        multiply_sum(a, task % sums, part_of(a->count, a->group, task / sums / blocks),
+                     part_of(a->to.c, a->product_block, task / sums % blocks), scratch);
         return;
     }
     const int gradient_blocks = parts(a->from.c, a->gradient_block), index = task - data_tasks;
@@ -270,8 +294,8 @@ KERNEL(winograd_chunk) {
             for (int filter = 0; filter < WINOGRAD_FILTERS; filter++) multiply_gradient(&a, filter, ins, a.first > chunk.first, scratch);
         }
         if (!a.to.at) continue;
-        for (int point = 0; point < line_points(a.scheme) * line_points(a.scheme); point++)
-            multiply_point(&a, point, (span){0, a.count}, outs, scratch);
+        for (int sum = 0; sum < line_sums(a.scheme) * line_sums(a.scheme); sum++)
+            multiply_sum(&a, sum, (span){0, a.count}, outs, scratch);
         transform_tiles(&a, PRODUCTS, a.first, tiles, outs, task, scratch);
     }
     if (!a.x) return;

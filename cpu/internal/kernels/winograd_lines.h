@@ -6,7 +6,8 @@
 //   DOUBLING  5       9       8        81   its data gradient
 //
 // SAME is F(4, 3). At stride 2 the outer taps fall on every other input, which is F(4, 2) on five points,
-// and the middle tap is applied directly on four more. Those share one transformed weight.
+// and the middle tap takes four more. Those share one transformed weight.
+// HALVING chooses those four so that their products add to four of the first five, which leaves 25 sums in a tile.
 #pragma once
 #include "vec.h"
 
@@ -14,7 +15,18 @@ enum { MAX_POINTS = 9, FILTER_POINTS = 6 };
 
 INLINE int line_inputs(int scheme) { return scheme == WINOGRAD_SAME ? 6 : scheme == WINOGRAD_HALVING ? 9 : 5; }
 INLINE int line_points(int scheme) { return scheme == WINOGRAD_SAME ? 6 : 9; }
+INLINE int line_sums(int scheme) { return scheme == WINOGRAD_HALVING ? 5 : line_points(scheme); }
 INLINE int line_outputs(int scheme) { return scheme == WINOGRAD_DOUBLING ? 8 : 4; }
+
+// The points whose products make up a sum.
+typedef struct {
+    int count, points[2];
+} summands;
+
+INLINE summands summands_of(int scheme, int sum) {
+    if (scheme != WINOGRAD_HALVING || sum == 3) return (summands){1, {sum}};
+    return (summands){2, {sum, 5 + least(sum, 3)}};
+}
 
 // Where the inputs of a tile start.
 INLINE int line_start(int scheme, int tile) {
@@ -40,7 +52,12 @@ INLINE void transform_inputs(const int scheme, const vec *d, vec *v) {
     v[0] = v[3] + 0.5f * (d[0] - d[2 * s]);
     v[1] = high + low, v[2] = high - low;
     v[4] = d[4 * s] - d[2 * s] - 0.5f * v[3];
-    EACH(i, 4) v[5 + i] = d[s * i + s - 1];
+    if (scheme == WINOGRAD_DOUBLING) {
+        EACH(i, 4) v[5 + i] = d[i];
+        return;
+    }
+    v[5] = d[1] - d[5], v[8] = d[7] - d[3];
+    v[6] = 0.5f * (d[5] + d[3]), v[7] = d[5] - v[6];
 }
 
 INLINE void transform_products(const int scheme, const vec *m, vec *y) {
@@ -55,7 +72,7 @@ INLINE void transform_products(const int scheme, const vec *m, vec *y) {
     }
     vec outer[4] = {m[0] + sum + m[3], difference + 0.5f * m[3], sum + 0.25f * m[3], m[4] + difference + 0.125f * m[3]};
     EACH(i, 4) {
-        if (scheme == WINOGRAD_HALVING) y[i] = outer[i] + m[5 + i];
+        if (scheme == WINOGRAD_HALVING) y[i] = outer[i];
         else y[2 * i] = m[5 + i], y[2 * i + 1] = outer[i];
     }
 }
