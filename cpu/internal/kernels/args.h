@@ -135,13 +135,14 @@ typedef struct {
     PTR(element) x;           // shaped as to, whose own address may then be absent
     PTR(float) weight_gradient; // only with x; for winograd_chunk, a share for each chunk
     matrices filters, filter_gradients;
-    ptrdiff_t fixed_room;                // where in scratch a product's operands go, if it is in fixed point
+    ptrdiff_t room;                      // where in scratch a task keeps what it has under way
     matrices inputs, products, expanded; // of from, to and x, with a row for each tile
     int across, down;                    // tiles in an image
     int first, count, next_count;        // the batch, and the one after it
     int group, run, chunk;               // tiles in one product, in one task's transforms, and in winograd_chunk
     int transform_block, product_block, gradient_block; // channels in a task
     bool add;
+    bool fixed_inputs; // each tile's are put in fixed point as it is transformed, since no weight gradient needs them
     fusion fused;
 } winograd_args;
 

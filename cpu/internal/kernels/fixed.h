@@ -38,37 +38,37 @@ INLINE vec pair_neighbours(uvec first, uvec second) {
     const uvec lanes = (uvec)lane_numbers(), sources = 4 * lanes | (4 * lanes + 2) << 16;
     return (vec)_mm512_permutex2var_epi16((__m512i)first, (__m512i)sources, (__m512i)second);
 #else
-    uvec even = {0}, odd = {0};
-    EACH(i, LANES / 2) {
-        even[i] = first[2 * i], even[LANES / 2 + i] = second[2 * i];
-        odd[i] = first[2 * i + 1], odd[LANES / 2 + i] = second[2 * i + 1];
-    }
-    return pair_lanes(even, odd);
+    return pair_lanes((uvec)even_lanes((vec)first, (vec)second), (uvec)odd_lanes((vec)first, (vec)second));
 #endif
+}
+
+INLINE void fix_some_rows(const int rows, float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int columns) {
+    vec squares[LANES] = {0};
+    for (int c = 0; c < columns; c += LANES)
+        EACH(i, rows) {
+            const vec v = load_channels(from + i * stride + c, columns - c);
+            squares[i] += v * v;
+        }
+    float units[LANES], per_unit[LANES];
+    store(units, units_of(sum_each(squares)));
+    store(per_unit, 1 / load(units));
+    for (int i = 0; i < rows; i++, from += stride, to += to_stride) {
+        const vec factor = splat(per_unit[i]);
+        for (int c = 0; c < columns; c += 2 * LANES) { // the last vectors may reach past the row, and their words do too
+            __builtin_prefetch(to + c / 2 + (columns / 2 + LINE), 1);
+            store(to + c / 2, pair_neighbours(to_fixed(load(from + c), factor), to_fixed(load(from + c + LANES), factor)));
+        }
+        to[columns / 2] = units[i];
+    }
 }
 
 // Converts a matrix whose lines are its rows. `columns` is a multiple of 8.
 OUTLINE void fix_rows(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int rows, int columns) {
-    const int whole = columns / (2 * LANES) * 2 * LANES;
-    for (; rows > 0; rows -= LANES) {
-        const int count = least(rows, LANES);
-        float squares[LANES] = {0}, units[LANES], per_unit[LANES];
-        for (int i = 0; i < count; i++) {
-            const float *row = from + i * stride;
-            vec sums[2] = {0};
-            for (int c = 0; c < whole; c += 2 * LANES) EACH(j, 2) sums[j] += load(row + c + j * LANES) * load(row + c + j * LANES);
-            for (int c = whole; c < columns; c += LANES) sums[0] += load_channels(row + c, columns - c) * load_channels(row + c, columns - c);
-            squares[i] = quick_sum_lanes(sums[0] + sums[1]);
-        }
-        store(units, units_of(load(squares)));
-        store(per_unit, 1 / load(units));
-        for (int i = 0; i < count; i++, from += stride, to += to_stride) {
-            const vec factor = splat(per_unit[i]);
-            for (int c = 0; c < columns; c += 2 * LANES) // the last vectors may reach past the row, and their words do too
-                store(to + c / 2, pair_neighbours(to_fixed(load(from + c), factor), to_fixed(load(from + c + LANES), factor)));
-            to[columns / 2] = units[i];
-        }
-    }
+    enum { MANY = LANES == 16 ? 12 : 4 };
+    int row = 0;
+    for (; row + MANY <= rows; row += MANY) fix_some_rows(MANY, to + row * to_stride, to_stride, from + row * stride, stride, columns);
+    for (; row + 3 <= rows; row += 3) fix_some_rows(3, to + row * to_stride, to_stride, from + row * stride, stride, columns);
+    for (; row < rows; row++) fix_some_rows(1, to + row * to_stride, to_stride, from + row * stride, stride, columns);
 }
 
 // Converts a matrix whose lines are its columns, in whole vectors. An odd last row is paired with zeros.

@@ -32,7 +32,12 @@ static void focus_row(element *out, const uint8_t *upper, const uint8_t *lower, 
                                                            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
         *(four_pixels *)(ordered + 12 * x) = __builtin_shufflevector(square, square, 0, 1, 2, 8, 9, 10, 4, 5, 6, 12, 13, 14, 0, 0, 0, 0);
     }
-    for (int i = 0; i < 12 * width; i += LANES) write_some(out + i, load_bytes(ordered + i), 12 * width - i);
+    int i = 0;
+    for (; i + LANES <= 12 * width; i += LANES) {
+        __builtin_prefetch(lower + 8 * width + i * 4 / 3, 0, 2); // the next two rows
+        write_all(out + i, load_bytes(ordered + i));
+    }
+    if (i < 12 * width) write_some(out + i, load_bytes(ordered + i), 12 * width - i);
 }
 
 KERNEL(focus) {
@@ -43,7 +48,7 @@ KERNEL(focus) {
     const quad *blended[2] = {(quad *)scratch, (quad *)(scratch + row_bytes)};
     source *columns = (source *)(scratch + 2 * row_bytes);
     const bool same_size = images->w == 2 * y->w && images->h == 2 * y->h;
-    for (int i = 0; i < 2 * y->w; i++) columns[i] = source_of(i, images->w, 2 * y->w);
+    for (int i = 0; !same_size && i < 2 * y->w; i++) columns[i] = source_of(i, images->w, 2 * y->w);
     for (ptrdiff_t row = rows.first; row < rows.end; row++) {
         const uint8_t *image = a->bytes + row / y->h * images->h * row_bytes;
         element *out = y->at + row * y->w * 12;

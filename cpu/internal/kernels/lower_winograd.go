@@ -75,16 +75,28 @@ func (w *winograd) reserveFixedFilters(reserve func(bytes int) C.uint64_t) {
 	w.filters = reserveMatrices(reserve, C.WINOGRAD_FILTERS, parts(w.outs, w.level.panel()), w.level.fixedPanelFloats(w.ins))
 }
 
-// needFixedRoom makes room in scratch, after the floats that are used, for the operands of one product in fixed point.
-func (w *winograd) needFixedRoom(used int) {
-	w.fixed_room = C.ptrdiff_t(roundUp(used, C.LINE))
+// needRoom reserves scratch, after the floats that are used, for the most that a task has under way: one product's operands in
+// fixed point, a tile's points, or the results of some tiles.
+func (w *winograd) needRoom(used, gathered int) {
+	w.room = C.ptrdiff_t(roundUp(used, C.LINE))
 	group := int(w.group)
-	rows, columns := group*tileStride(w.ins/2+1), (parts(group, 2)+1)*(tileStride(w.ins)+tileStride(w.outs))
-	w.needScratch(int(w.fixed_room) + max(rows, columns))
+	byRows := group * tileStride(w.ins/2+1)
+	byColumns := (parts(group, 2) + 1) * (tileStride(w.ins) + tileStride(w.outs))
+	points := (w.points + 1) * tileStride(w.ins)
+	results := gathered * tileSide * tileSide * tileStride(w.outs)
+	w.needScratch(int(w.room) + max(byRows, byColumns, points, results))
+}
+
+// inputColumns is the floats in a row of the inputs' matrices.
+func (w *winograd) inputColumns() int {
+	if w.fixed_inputs {
+		return w.ins/2 + 1
+	}
+	return w.ins
 }
 
 func (p *programBuilder) winogradForward(conv *C.conv_args) {
-	args := C.winograd_args{scheme: C.WINOGRAD_SAME, from: conv.x, to: conv.y, weights: conv.weights}
+	args := C.winograd_args{scheme: C.WINOGRAD_SAME, from: conv.x, to: conv.y, weights: conv.weights, fixed_inputs: p.level.c.paired}
 	if conv.stride == 2 {
 		args.scheme = C.WINOGRAD_HALVING
 	}
@@ -153,12 +165,12 @@ func (w *winograd) emitChunks() {
 		used += bytes
 		return C.uint64_t(used - bytes)
 	}
-	group, inStride, outStride := int(w.group), roundUp(w.ins, C.LINE), roundUp(w.outs, C.LINE)
+	group, inStride, outStride := int(w.group), roundUp(w.inputColumns(), C.LINE), roundUp(w.outs, C.LINE)
 	w.inputs, w.products = reserveMatrices(own, w.points, group, inStride), reserveMatrices(own, w.sums, group, outStride)
 	if w.x != 0 {
 		w.expanded, w.filter_gradients = w.products, reserveMatrices(own, C.WINOGRAD_FILTERS, w.ins, outStride)
 	}
-	w.needFixedRoom(used / 4)
+	w.needRoom(used/4, group)
 	emit(w.programBuilder, C.KERNEL_winograd_chunk, parts(w.tiles, int(w.chunk)), w.winogradArgs)
 }
 
@@ -168,9 +180,9 @@ func (w *winograd) emitBatches() {
 	transformBlock := w.channelBlock(widest, 2*parts(batch, int(w.run)))
 	productBlock := w.channelBlock(widest, w.sums*parts(batch, group))
 	w.transform_block, w.product_block = C.int(transformBlock), C.int(productBlock)
-	w.needFixedRoom(widest)
+	w.needRoom(widest, int(w.run))
 
-	w.inputs = reserveMatrices(w.shared, w.points, batch, tileStride(w.ins))
+	w.inputs = reserveMatrices(w.shared, w.points, batch, tileStride(w.inputColumns()))
 	dataTasks, gradientTasks := 0, 0
 	if w.to.at != 0 {
 		w.products = reserveMatrices(w.shared, w.sums, batch, tileStride(w.outs))

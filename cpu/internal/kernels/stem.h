@@ -22,15 +22,22 @@ INLINE void copy_bordered_row(element *to, const tensor *x, ptrdiff_t image, int
 // The place of a row in a ring of three. Rows count from -1.
 INLINE float *in_ring(float *ring, ptrdiff_t row_floats, int row) { return ring + (row + 3) % 3 * row_floats; }
 
-// One vector of channels of STEM_PIXELS pixels. That many independent sums hide the latency of the dot product.
-INLINE void stem_pixels(const float *const rows[3], ptrdiff_t column, const float *weights, vec sums[STEM_PIXELS]) {
-    EACH(i, STEM_PIXELS) sums[i] = splat(0);
+// STEM_PIXELS sums, of one vector of channels or of two. That many hide the latency of the dot product.
+INLINE void stem_pixels(const int vectors, const float *const rows[3], ptrdiff_t column, const float *weights, const block *result, int c) {
+    const int pixels = STEM_PIXELS / vectors, left = result->channels.end - c - (vectors - 1) * LANES;
+    element *out = result->at + column * result->stride + c;
+    vec sums[STEM_PIXELS][2];
+    EACH(i, pixels) __builtin_prefetch(out + i * result->stride, 1);
+    EACH(i, pixels) EACH(j, vectors) sums[i][j] = splat(0);
     for (int r = 0; r < 3; r++) {
         const float *x = rows[r] + column * PIXEL_WORDS;
-        for (int k = 0; k < PATCH_ROW / 2; k++, x++, weights += PANEL) {
-            const vec w = load(weights);
-            EACH(i, STEM_PIXELS) sums[i] = add_dot(sums[i], x + i * PIXEL_WORDS, w);
-        }
+        for (int k = 0; k < PATCH_ROW / 2; k++, x++, weights += PANEL)
+            EACH(i, pixels) EACH(j, vectors) sums[i][j] = add_dot(sums[i][j], x + i * PIXEL_WORDS, load(weights + j * LANES));
+    }
+    EACH(i, pixels) {
+        if (column + i >= length(result->pixels)) break;
+        if (vectors == 2) write_two(out + i * result->stride, sums[i][0], sums[i][1], left);
+        else write_some(out + i * result->stride, sums[i][0], left);
     }
 }
 
@@ -53,12 +60,10 @@ KERNEL(stem_forward) {
         const char *next_row = (const char *)pixel_at(&a->x, b.image, newest + 1, 0);
         for (int column = 0; column < width; column += STEM_PIXELS) {
             EACH(line, STEM_PIXELS * PIXEL_WORDS / LINE) __builtin_prefetch(next_row + 4 * (column * PIXEL_WORDS + line * LINE), 0, 2);
-            for (int c = 0; c < a->y.c; c += LANES) {
-                element *out = result.at + column * result.stride + c;
-                EACH(i, STEM_PIXELS) __builtin_prefetch(out + i * result.stride, 1);
-                vec sums[STEM_PIXELS];
-                stem_pixels(rows, column, a->weights + c / PANEL * PANEL * 9 * PIXEL_WORDS + c % PANEL, sums);
-                EACH(i, STEM_PIXELS) if (column + i < width) write_some(out + i * result.stride, sums[i], a->y.c - c);
+            for (int c = 0; c < a->y.c; c += PANEL) {
+                const float *weights = a->weights + c * 9 * PIXEL_WORDS;
+                if (a->y.c - c <= LANES) stem_pixels(1, rows, column, weights, &result, c);
+                else for (int half = 0; half < 2; half++) stem_pixels(2, rows, column + half * STEM_PIXELS / 2, weights, &result, c);
             }
         }
         finish_block(&a->fused, b.chunk, &result);

@@ -53,22 +53,11 @@ INLINE vec pack_strip(const vec v[2]) {
 #endif
 }
 
-#if LANES == 16
-#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
-#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
-#elif LANES == 8
-#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
-#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
-#else
-#define EVEN_LANES 0, 2, 4, 6
-#define ODD_LANES 1, 3, 5, 7
-#endif
-
 // Loads a float for each channel, in the lanes that the channel has in a strip.
 INLINE void load_for_strip(const strip s, const float *p, vec v[2]) {
     const vec low = load_channels(p, s.channels);
     const vec high = s.folded ? low : s.channels > LANES ? load_channels(p + LANES, s.channels - LANES) : splat(0);
-    v[0] = __builtin_shufflevector(low, high, EVEN_LANES), v[1] = __builtin_shufflevector(low, high, ODD_LANES);
+    v[0] = even_lanes(low, high), v[1] = odd_lanes(low, high);
 }
 
 // Stores a strip as floats, in the order of its channels. They are rounded as elements would be.

@@ -154,13 +154,26 @@ INLINE float sum_lanes(vec v) {
     return sum;
 }
 
-// The same in an order that depends on the level.
-INLINE float quick_sum_lanes(vec v) {
-#ifdef SIMD_AVX512
-    return _mm512_reduce_add_ps(v);
+#if LANES == 16
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
+#elif LANES == 8
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #else
-    return sum_lanes(v);
+#define EVEN_LANES 0, 2, 4, 6
+#define ODD_LANES 1, 3, 5, 7
 #endif
+
+// Of two consecutive vectors.
+INLINE vec even_lanes(vec low, vec high) { return __builtin_shufflevector(low, high, EVEN_LANES); }
+INLINE vec odd_lanes(vec low, vec high) { return __builtin_shufflevector(low, high, ODD_LANES); }
+
+// Lane i of the result is the sum of v[i]'s lanes. v is overwritten.
+INLINE vec sum_each(vec v[LANES]) {
+    EACH(level, __builtin_ctz(LANES))
+        EACH(i, LANES / 2 >> level) v[i] = even_lanes(v[2 * i], v[2 * i + 1]) + odd_lanes(v[2 * i], v[2 * i + 1]);
+    return v[0];
 }
 
 // The empty asm keeps the compiler from turning short copies into calls. count is a multiple of 4.

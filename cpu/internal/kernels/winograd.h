@@ -10,12 +10,20 @@
 
 enum { INPUTS, EXPANSION, PRODUCTS }; // the transforms of tiles
 
+// A rectangle of pixels.
+typedef struct {
+    element *at;
+    int h, w;
+    ptrdiff_t row_stride, stride;
+} map_view;
+
 // Finds the pixels of a square. Those outside the map are all at `outside`.
-OUTLINE void locate_square(const tensor *t, ptrdiff_t image, int top, int left, int side, element *outside, element **pixels) {
+OUTLINE void locate_square(const map_view *map, int top, int left, int side, element *outside, element **pixels) {
+    const ptrdiff_t stride = map->stride;
     for (int row = top; row < top + side; row++) {
-        element *at = pixel_at(t, image, row, left);
-        const unsigned width = row >= 0 && row < t->h ? t->w : 0;
-        for (int column = left; column < left + side; column++, at += t->stride) *pixels++ = (unsigned)column < width ? at : outside;
+        element *at = map->at + row * map->row_stride + left * stride;
+        const unsigned width = row >= 0 && row < map->h ? map->w : 0;
+        for (int column = left; column < left + side; column++, at += stride) *pixels++ = (unsigned)column < width ? at : outside;
     }
 }
 
@@ -100,31 +108,69 @@ OUTLINE void transform_tile(int scheme, int transform, const tile_job *t) {
     }
 }
 
-// Transforms some tiles of the batch that starts at `first`. Statistics are added to those of `chunk`.
-OUTLINE void transform_tiles(const winograd_args *a, int transform, int first, span tiles, span channels, int chunk, float *scratch) {
+// Some tiles that lie side by side, as a range of their columns, from the tile that is `first` in the matrices.
+typedef struct {
+    int image, row, first;
+    span columns;
+} tile_row;
+
+// Finds the tiles from `tile` up to the end of its row, or `end`.
+INLINE tile_row tile_row_at(const winograd_args *a, int tile, int end, int batch_first) {
+    const int column = tile % a->across;
+    return (tile_row){tile / a->across / a->down, tile / a->across % a->down, tile - batch_first, {column, least(a->across, column + end - tile)}};
+}
+
+INLINE void scatter_row(const winograd_args *a, int transform, tile_row r, tile_job *job, float *scratch) {
     tensor map = transform == INPUTS ? a->from : a->to;
     if (transform == EXPANSION) map.at = a->x;
-    const matrices *m = transform == INPUTS ? &a->inputs : transform == EXPANSION ? &a->expanded : &a->products;
+    const matrices *m = transform == INPUTS ? &a->inputs : &a->expanded;
     const int side = transform == INPUTS ? line_inputs(a->scheme) : line_outputs(a->scheme);
     const int pitch = transform == INPUTS ? line_start(a->scheme, 1) - line_start(a->scheme, 0) : side;
-    const int margin = transform == INPUTS ? line_start(a->scheme, 0) : 0;
+    const int margin = transform == INPUTS ? line_start(a->scheme, 0) : 0, points = line_points(a->scheme) * line_points(a->scheme);
+    const bool fixes = PAIRED && a->fixed_inputs;
+    job->later = pitch * map.stride * most(1, 64 / map.c);
+    job->stride = fixes ? tile_stride(map.c) : m->point;
+    const map_view image = {pixel_at(&map, r.image, 0, 0), map.h, map.w, map.w * map.stride, map.stride};
+    float *row = m->at + r.first * m->row;
+    for (int i = r.columns.first; i < r.columns.end; i++, row += m->row) {
+        locate_square(&image, r.row * pitch + margin, i * pitch + margin, side, (element *)scratch, job->pixels);
+        job->points = fixes ? scratch + a->room : row;
+        transform_tile(a->scheme, transform, job);
+        if (fixes) fix_rows(row, m->point, job->points, job->stride, points, map.c);
+    }
+}
+
+// Statistics are added to those of `chunk`.
+INLINE void gather_row(const winograd_args *a, tile_row r, tile_job *job, int chunk, float *scratch) {
+    const int side = line_outputs(a->scheme), top = r.row * side, left = r.columns.first * side;
+    const int height = least(side, a->to.h - top), width = least(r.columns.end * side, a->to.w) - left;
+    const ptrdiff_t corner = ((ptrdiff_t)r.image * a->to.h + top) * a->to.w + left;
+    const block first = result_block(&a->fused, &a->to, (span){corner, corner + width}, job->channels, scratch + a->room);
+    const ptrdiff_t row_stride = (a->fused.fuse == FUSE_ACTIVATE ? width : a->to.w) * first.stride;
+    const map_view results = {first.at - job->channels.first, height, width, row_stride, first.stride};
+    job->later = side * first.stride * most(1, 64 / a->to.c);
+    job->stride = a->products.point;
+    for (int i = 0; i < length(r.columns); i++) {
+        locate_square(&results, 0, i * side, side, (element *)scratch, job->pixels);
+        job->points = a->products.at + (r.first + i) * a->products.row;
+        transform_tile(a->scheme, PRODUCTS, job);
+    }
+    for (int row = 0; row < height; row++) {
+        const ptrdiff_t pixel = corner + row * a->to.w;
+        finish_block(&a->fused, chunk, &(block){first.at + row * row_stride, first.stride, {pixel, pixel + width}, job->channels});
+    }
+}
+
+// Transforms some tiles of the batch that starts at `first`. Scratch begins with the pixel that stands for those outside the map.
+OUTLINE void transform_tiles(const winograd_args *a, int transform, int first, span tiles, span channels, int chunk, float *scratch) {
     tile_job job;
-    job.later = pitch * map.stride * most(1, 64 / map.c), job.stride = m->point, job.channels = channels, job.add = a->add;
-    element *outside = (element *)scratch;
-    zero_elements(outside + channels.first, length(channels));
+    job.channels = channels, job.add = a->add;
+    zero_elements((element *)scratch + channels.first, length(channels));
     for (int tile = tiles.first; tile < tiles.end;) {
-        const int image = tile / a->across / a->down, top = tile / a->across % a->down * pitch + margin, start = tile % a->across;
-        const int end = least(a->across, start + tiles.end - tile);
-        for (int i = start; i < end; i++, tile++) {
-            locate_square(&map, image, top, i * pitch + margin, side, outside, job.pixels);
-            job.points = m->at + (tile - first) * m->row;
-            transform_tile(a->scheme, transform, &job);
-        }
-        for (int row = top; transform == PRODUCTS && row < least(top + side, map.h); row++) {
-            const ptrdiff_t origin = ((ptrdiff_t)image * map.h + row) * map.w;
-            const block result = block_of(&map, (span){origin + start * side, origin + least(end * side, map.w)}, channels);
-            finish_block(&a->fused, chunk, &result);
-        }
+        const tile_row r = tile_row_at(a, tile, tiles.end, first);
+        if (transform == PRODUCTS) gather_row(a, r, &job, chunk, scratch);
+        else scatter_row(a, transform, r, &job, scratch);
+        tile += length(r.columns);
     }
 }
 
@@ -138,6 +184,11 @@ KERNEL(winograd_transform) {
     const int first = transform == PRODUCTS ? a->first : a->first + a->count;
     const span tiles = part_of(first + (transform == PRODUCTS ? a->count : a->next_count), a->run, first / a->run + run);
     if (tiles.first < first || length(tiles) <= 0 || (transform == EXPANSION && !a->x) || (transform == PRODUCTS && !a->to.at)) return;
+    if (transform == INPUTS && a->fixed_inputs) { // a unit needs all the channels, so these tasks share the run's tiles instead
+        const span share = part_of(length(tiles), parts(length(tiles), from_blocks), index + from_blocks);
+        transform_tiles(a, INPUTS, first, (span){tiles.first + share.first, tiles.first + share.end}, (span){0, a->from.c}, 0, scratch);
+        return;
+    }
     const span channels = transform == INPUTS ? part_of(a->from.c, a->transform_block, index + from_blocks)
                                               : part_of(a->to.c, a->transform_block, index % to_blocks);
     if (transform == PRODUCTS) begin_chunk(&a->fused, tiles.first / a->run, channels);
@@ -189,7 +240,7 @@ OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels
                     .c_row = out->row,
                     .add = add,
                     .next = {floats_at(inputs + v->point, fetched * v->row), floats_at(expanded + e->point, fetched * e->row)}};
-                multiply_over_tiles(p, scratch + a->fixed_room);
+                multiply_over_tiles(p, scratch + a->room);
             }
 }
 
@@ -224,9 +275,9 @@ INLINE void multiply_point(const winograd_args *a, const point_operands o[2], in
     };
     if (!a->chunk) p.next[0] = floats_at(o[1].inputs, length(tiles) * v->row);
     if (!a->chunk) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
-    if (PAIRED) {
-        float *fixed = scratch + a->fixed_room;
-        p.entries = FIXED_PAIRS, p.depth /= 2;
+    if (PAIRED) p.entries = FIXED_PAIRS, p.depth /= 2;
+    if (PAIRED && !a->fixed_inputs) {
+        float *fixed = scratch + a->room;
         p.a = fixed, p.a_row = tile_stride(p.depth + 1);
         fix_rows(fixed, p.a_row, o[0].inputs, v->row, p.rows, a->from.c);
     }
