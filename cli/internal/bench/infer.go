@@ -126,5 +126,5 @@ func (c *Inference) compute(network *infer.Network, model *graph.Model, n length
 	if chain.Err != nil {
 		return 0, chain.Err
 	}
-	return saturate(n.aside, lanes, network.Submit, collect)
+	return saturate(n.timed, lanes, network.Submit, collect)
 }

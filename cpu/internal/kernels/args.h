@@ -139,9 +139,10 @@ typedef struct {
     matrices inputs, products, expanded; // of from, to and x, with a row for each tile
     int across, down;                    // tiles in an image
     int first, count, next_count;        // the batch, and the one after it
-    int group, run, chunk;               // tiles in one product, in one task's transforms, and in winograd_chunk
+    int group, run, chunk;               // tiles in one product, in one sum of statistics, and in winograd_chunk
     int transform_block, product_block, gradient_block; // channels in a task
     bool add;
+    bool prefetch;     // the matrices are too large for the second-level cache
     bool fixed_inputs; // each tile's are put in fixed point as it is transformed, since no weight gradient needs them
     fusion fused;
 } winograd_args;

@@ -68,4 +68,16 @@ func evenPart(whole, limit, unit int) int {
 	return roundUp(parts(whole, parts(whole, max(limit, 1))), unit)
 }
 
+// sharedPart is evenPart for tasks: their number is rounded up, so that two or four threads get equal shares.
+func sharedPart(whole, limit, unit int) int {
+	count := parts(whole, max(limit, 1))
+	if count > 2 {
+		count = roundUp(count, 2)
+	}
+	if count > 6 {
+		count = roundUp(count, 4)
+	}
+	return roundUp(parts(whole, count), unit)
+}
+
 func tileStride(columns int) int { return (parts(columns, C.LINE) | 1) * C.LINE }

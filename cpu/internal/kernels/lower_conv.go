@@ -10,7 +10,8 @@ import "goyolox/internal/device"
 
 // The sizes of tiles. The operands of one tile should fill about half of a second-level cache of 512 KiB.
 const (
-	tilePixels     = 96  // a multiple of every level's rows of registers
+	tilePixels     = 96 // a multiple of every level's rows of registers
+	tileMultiple   = 12
 	blockChannels  = 256 // of the result, or of its gradient
 	blockDepth     = 288 // values of a patch
 	depthwiseBlock = 64  // channels
@@ -73,10 +74,10 @@ func (p *programBuilder) channelBlock(channels, tasks int) int {
 	return p.block(channels, tasks, blockChannels, 64)
 }
 
-// pixelChunk is the pixels of a task: whole tiles, in at most that many chunks.
+// pixelChunk is the pixels of a task, in about that many chunks at most.
 func pixelChunk(args *C.conv_args, chunks int) int {
 	worthwhile := taskFloats / int(args.x.c+args.y.c)
-	return evenPart(pixels(args.y), max(parts(pixels(args.y), chunks), worthwhile, tilePixels), tilePixels)
+	return sharedPart(pixels(args.y), max(parts(pixels(args.y), chunks), worthwhile, tilePixels), 2)
 }
 
 func (p *programBuilder) denseForward(args *C.conv_args) {
@@ -84,7 +85,7 @@ func (p *programBuilder) denseForward(args *C.conv_args) {
 	chunks := parts(pixels(args.y), chunk)
 	channels := p.channelBlock(int(args.y.c), chunks)
 	depth := evenPart(int(args.size*args.size*args.x.c), blockDepth*p.level.perWord(), C.LINE*p.level.perWord())
-	args.chunk, args.tile = C.int(chunk), tilePixels
+	args.chunk, args.tile = C.int(chunk), C.int(evenPart(chunk, tilePixels, tileMultiple))
 	args.channel_block, args.depth_block = C.int(channels), C.int(depth)
 	p.reserveStatistics(&args.fused, chunks)
 	p.needScratch(tilePixels * (tileStride(depth) + 2*tileStride(channels)))
@@ -146,11 +147,11 @@ func (l Level) gradientChunk(args *C.conv_args, f device.Filter) (chunk, tile in
 	const shortest, longEnough, wantedTasks = 400, 1600, 16
 	chunk = pixelChunk(args, min(maxChunks/2, max(1, partialFloats/f.Count())))
 	if l.Activations == device.F32 {
-		return chunk, tilePixels
+		return chunk, evenPart(chunk, tilePixels, tileMultiple)
 	}
 	all, blocks := pixels(args.y), parts(f.Size*f.Size*f.In, blockDepth)*parts(int(args.y.c), blockChannels)
-	chunk = evenPart(all, max(chunk, shortest, min(longEnough, all*blocks/wantedTasks)), 2)
-	return chunk, evenPart(chunk, tilePixels*l.perWord(), 12)
+	chunk = sharedPart(all, max(chunk, shortest, min(longEnough, all*blocks/wantedTasks)), 2)
+	return chunk, evenPart(chunk, tilePixels*l.perWord(), tileMultiple)
 }
 
 // weightGradient calls emitPartials for a step that writes each chunk's partial sum, and then adds those up.
@@ -186,6 +187,9 @@ func (p *programBuilder) dataGradient(op device.ConvBackward, args C.conv_args) 
 // cutBands cuts a depthwise convolution into bands of rows and blocks of channels.
 func (p *programBuilder) cutBands(args *C.conv_args) (chunks, tasks int) {
 	rows := evenPart(int(args.y.h), depthwiseRows/int(args.stride), 1)
+	if args.fused.fuse == C.FUSE_ACTIVATE { // with no sums to keep in order, each thread can take the rows that it has just written
+		rows = min(rows, max(depthwiseRows/4, parts(int(args.y.n*args.y.h), p.threads)))
+	}
 	chunks = int(args.y.n) * parts(int(args.y.h), rows)
 	channels := p.block(int(args.y.c), chunks, depthwiseBlock, C.LINE)
 	args.chunk, args.channel_block = C.int(rows), C.int(channels)

@@ -43,7 +43,8 @@ type winograd struct {
 	*programBuilder
 	winogradArgs
 	ins, outs, tiles int
-	points, sums     int // in a tile: of the inputs, and of the products
+	measures         bool // takes a fused Norm's statistics
+	points, sums     int  // in a tile: of the inputs, and of the products
 }
 
 func (p *programBuilder) newWinograd(args C.winograd_args, y C.tensor) *winograd {
@@ -101,6 +102,7 @@ func (p *programBuilder) winogradForward(conv *C.conv_args) {
 		args.scheme = C.WINOGRAD_HALVING
 	}
 	w := p.newWinograd(args, conv.y)
+	w.measures = conv.fused.fuse == C.FUSE_STATISTICS
 	if p.level.c.paired {
 		w.reserveFixedFilters(func(int) C.uint64_t { return conv.weights })
 	} else {
@@ -142,15 +144,25 @@ func (w *winograd) cut() (sums int, emitSteps func()) {
 	if w.x != 0 {
 		smallest = narrowChunk
 	}
-	if w.ins*w.outs > narrowFilter || w.x != 0 && w.tiles < fewestChunks*narrowChunk {
-		w.group = C.int(evenPart(w.tiles, wideGroup, narrowGroup))
-		w.run = C.int(narrowGroup / 2)
-		return parts(w.tiles, int(w.run)), w.emitBatches
+	if w.ins*w.outs <= narrowFilter && (w.x == 0 || w.tiles >= fewestChunks*narrowChunk) {
+		chunks := min(maxChunks/4, partialFloats/(9*w.ins*w.outs))
+		chunk := C.int(evenPart(w.tiles, max(smallest, parts(w.tiles, chunks)), narrowGroup))
+		w.group, w.chunk, w.run = narrowGroup, chunk, chunk
+		return parts(w.tiles, int(chunk)), w.emitChunks
 	}
-	chunks := min(maxChunks/4, partialFloats/(9*w.ins*w.outs))
-	chunk := evenPart(w.tiles, max(smallest, parts(w.tiles, chunks)), narrowGroup)
-	w.group, w.chunk = narrowGroup, C.int(chunk)
-	return parts(w.tiles, chunk), w.emitChunks
+	w.run, w.prefetch = narrowGroup/2, true
+	sums = parts(w.tiles, int(w.run))
+	// A filter in fixed point is small enough for each group to read again, and then no matrix passes between threads.
+	if groups := w.tiles / (2 * w.threads * narrowGroup); bool(w.fixed_inputs) && w.threads > 1 && groups > 0 {
+		w.group = C.int(min(groups, 2) * narrowGroup)
+		if !w.measures { // then groups need not be whole runs, and can be equal
+			w.group = C.int(sharedPart(w.tiles, int(w.group)+narrowGroup/4, 1))
+		}
+		w.chunk = w.group
+		return sums, w.emitChunks
+	}
+	w.group = C.int(evenPart(w.tiles, wideGroup, narrowGroup))
+	return sums, w.emitBatches
 }
 
 // reserveMatrices leaves an odd distance between them, which keeps a tile's points in different sets of the cache.
@@ -166,11 +178,14 @@ func (w *winograd) emitChunks() {
 		return C.uint64_t(used - bytes)
 	}
 	group, inStride, outStride := int(w.group), roundUp(w.inputColumns(), C.LINE), roundUp(w.outs, C.LINE)
+	if w.prefetch {
+		inStride, outStride = tileStride(inStride), tileStride(outStride)
+	}
 	w.inputs, w.products = reserveMatrices(own, w.points, group, inStride), reserveMatrices(own, w.sums, group, outStride)
 	if w.x != 0 {
 		w.expanded, w.filter_gradients = w.products, reserveMatrices(own, C.WINOGRAD_FILTERS, w.ins, outStride)
 	}
-	w.needRoom(used/4, group)
+	w.needRoom(used/4, min(group, int(w.run)))
 	emit(w.programBuilder, C.KERNEL_winograd_chunk, parts(w.tiles, int(w.chunk)), w.winogradArgs)
 }
 

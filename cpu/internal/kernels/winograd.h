@@ -223,7 +223,7 @@ OUTLINE void multiply_gradient(const winograd_args *a, int filter, span channels
         for (int i = rows.first; i < rows.end; i++)
             for (int j = columns.first; j < columns.end; j++, add = true) {
                 const span tiles = part_of(a->count, a->group, group);
-                const int point = i * line_points(a->scheme) + j, fetched = a->chunk || channels.end < a->from.c ? 0 : length(tiles);
+                const int point = i * line_points(a->scheme) + j, fetched = !a->prefetch || channels.end < a->from.c ? 0 : length(tiles);
                 const float *inputs = v->at + point * v->point + tiles.first * v->row,
                             *expanded = e->at + point * e->point + tiles.first * e->row;
                 const product p = {
@@ -273,8 +273,8 @@ INLINE void multiply_point(const winograd_args *a, const point_operands o[2], in
         .b = o[0].weights, .b_step = PANEL, .b_panel = u->row,
         .c = m->at + sum * m->point + tiles.first * m->row + channels.first, .c_row = m->row, .add = add,
     };
-    if (!a->chunk) p.next[0] = floats_at(o[1].inputs, length(tiles) * v->row);
-    if (!a->chunk) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
+    if (a->prefetch) p.next[0] = floats_at(o[1].inputs, length(tiles) * v->row);
+    if (a->prefetch) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
     if (PAIRED) p.entries = FIXED_PAIRS, p.depth /= 2;
     if (PAIRED && !a->fixed_inputs) {
         float *fixed = scratch + a->room;
@@ -328,14 +328,13 @@ KERNEL(winograd_weight_gradient) {
     }
 }
 
-// A narrow convolution's matrices fit the second-level cache, so one task takes a chunk of tiles all the way,
-// group by group, with matrices in its own scratch. Their addresses are offsets in it.
+// One task takes a chunk of tiles all the way, group by group.
+// Its matrices are in its own scratch, and their addresses are offsets in that.
 KERNEL(winograd_chunk) {
     winograd_args a = *(const winograd_args *)args;
     matrices *own[] = {&a.inputs, &a.products, &a.expanded, &a.filter_gradients};
     EACH(i, 4) own[i]->at = (float *)((char *)scratch + (uintptr_t)own[i]->at);
     const span chunk = part_of(a.from.n * a.down * a.across, a.chunk, task), ins = {0, a.from.c}, outs = {0, a.to.c};
-    begin_chunk(&a.fused, task, outs);
     for (a.first = chunk.first; a.first < chunk.end; a.first += a.group) {
         a.count = least(a.group, chunk.end - a.first);
         const span tiles = {a.first, a.first + a.count};
@@ -347,7 +346,10 @@ KERNEL(winograd_chunk) {
         if (!a.to.at) continue;
         for (int sum = 0; sum < line_sums(a.scheme) * line_sums(a.scheme); sum++)
             multiply_sum(&a, sum, (span){0, a.count}, outs, scratch);
-        transform_tiles(&a, PRODUCTS, a.first, tiles, outs, task, scratch);
+        for (int first = tiles.first; first < tiles.end; first += a.run) {
+            if (first % a.run == 0) begin_chunk(&a.fused, first / a.run, outs);
+            transform_tiles(&a, PRODUCTS, a.first, (span){first, least(first + a.run, tiles.end)}, outs, first / a.run, scratch);
+        }
     }
     if (!a.x) return;
     a.weight_gradient += (ptrdiff_t)task * 9 * a.from.c * a.to.c;
