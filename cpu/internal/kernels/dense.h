@@ -98,13 +98,15 @@ OUTLINE pixel_rows rows_of(const factor_block *b, float *scratch) {
     const ptrdiff_t stride = b->stride, step = tile_stride(channels);
     const element *from = b->at;
     float *to = scratch;
-    for (int left = length(b->pixels); left > 0; left -= 2, from += 2 * stride, to += step) {
+    int left = length(b->pixels);
+    if (channels <= LANES)
+        for (; left > 1; left -= 2, from += 2 * stride, to += step) store(to, pair_one(from, from + stride, channels));
+    for (; left > 1; left -= 2, from += 2 * stride, to += step) {
         int c = 0;
-        for (; left > 1 && c + 2 * LANES <= channels; c += 2 * LANES) pair_two(to + c, from + c, from + stride + c);
-        for (; c < channels; c += LANES)
-            store(to + c, pair_elements(read_some(from + c, channels - c),
-                                        left > 1 ? read_some(from + stride + c, channels - c) : splat(0)));
+        for (; c + 2 * LANES <= channels; c += 2 * LANES) pair_two(to + c, from + c, from + stride + c);
+        for (; c < channels; c += LANES) store(to + c, pair_one(from + c, from + stride + c, channels - c));
     }
+    for (int c = 0; left && c < channels; c += LANES) store(to + c, pair_elements(read_some(from + c, channels - c), splat(0)));
     return (pixel_rows){scratch, step};
 }
 #else

@@ -13,15 +13,25 @@ typedef float factor;
 enum { PER_WORD = sizeof(float) / sizeof(factor), PAIRED = PER_WORD == 2 };
 
 #ifdef SIMD_AVX512_BF16
-INLINE vec add_dot(vec sum, const float *a, vec b) { return _mm512_dpbf16_ps(sum, (__m512bh)b, (__m512bh)_mm512_set1_ps(*a)); }
+INLINE vec add_dots(vec sum, vec a, vec b) { return _mm512_dpbf16_ps(sum, (__m512bh)b, (__m512bh)a); }
 #else
-INLINE vec add_dot(vec sum, const float *a, vec b) {
-    uint32_t bits;
-    memcpy(&bits, a, sizeof bits);
-    const uvec pair = bits - (uvec){0};
-    return sum + (vec)(pair & UPPER_HALF) * (vec)((uvec)b & UPPER_HALF) + (vec)(pair << 16) * (vec)((uvec)b << 16);
+INLINE vec add_dots(vec sum, vec a, vec b) {
+    return sum + (vec)((uvec)a & UPPER_HALF) * (vec)((uvec)b & UPPER_HALF) + (vec)((uvec)a << 16) * (vec)((uvec)b << 16);
 }
 #endif
+
+INLINE vec splat_word(const float *a) {
+#ifdef SIMD_AVX512
+    return _mm512_set1_ps(*a);
+#else
+    uint32_t bits;
+    memcpy(&bits, a, sizeof bits);
+    return (vec)(bits - (uvec){0});
+#endif
+}
+
+// The same pair in every lane of the first operand.
+INLINE vec add_dot(vec sum, const float *a, vec b) { return add_dots(sum, splat_word(a), b); }
 
 // These round floats, and pair them lane by lane.
 INLINE vec pair_floats(vec first, vec second) { return (vec)(rounded_bits(first) >> 16 | (rounded_bits(second) & UPPER_HALF)); }
@@ -29,6 +39,17 @@ INLINE quad pair_quads(quad first, quad second) { return (quad)(rounded_quad(fir
 
 // The same for values that were read from bfloat16s, and so need no rounding.
 INLINE vec pair_elements(vec first, vec second) { return (vec)((uvec)first >> 16 | (uvec)second); }
+
+// Pairs one vector of elements from each of two rows, of which `left` are there.
+INLINE vec pair_one(const element *first, const element *second, int left) {
+#ifdef SIMD_AVX512_BF16
+    const uvec lanes = (uvec)lane_numbers(), sources = lanes | (lanes + 2 * LANES) << 16;
+    const __m256i a = _mm256_maskz_loadu_epi16(first_lanes(left), first), b = _mm256_maskz_loadu_epi16(first_lanes(left), second);
+    return (vec)_mm512_permutex2var_epi16(_mm512_castsi256_si512(a), (__m512i)sources, _mm512_castsi256_si512(b));
+#else
+    return pair_elements(read_some(first, left), read_some(second, left));
+#endif
+}
 
 // Pairs two vectors of elements from each of two rows.
 INLINE void pair_two(float *to, const element *first, const element *second) {

@@ -4,12 +4,12 @@
 // A sum multiplies a line of one matrix with a line of the other. Each line is scaled to a Euclidean norm under 2^15,
 // so by Cauchy and Schwarz no sum overflows. A line is stored as words of two integers, and then one float: its unit.
 #pragma once
-#include "vec.h"
+#include "dot.h"
 
 #ifdef SIMD_AVX512_BF16
 // With the intrinsic, GCC copies every sum to another register and back.
 INLINE vec add_fixed_dot(vec sum, const float *a, vec b) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(splat(*a)));
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(splat_word(a)));
     return sum;
 }
 #else

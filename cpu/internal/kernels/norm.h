@@ -1,48 +1,9 @@
 // BatchNorm with SiLU, as kernels of its own and as pieces that convolutions call on their tiles.
 #pragma once
+#include "measure.h"
 #include "silu_passes.h"
 
 static const double NORM_EPSILON = 1e-3;
-
-INLINE double *sums_of(const norm_args *n, int chunk) { return n->sums + (ptrdiff_t)chunk * 2 * n->x.c; }
-
-INLINE void clear_sums(const norm_args *n, int chunk, span channels) {
-    EACH(i, 2) memset(sums_of(n, chunk) + i * n->x.c + channels.first, 0, length(channels) * sizeof(double));
-}
-
-// Adds the values and their squares to a chunk's sums. The float32 sums are of differences from the first
-// pixel, so a mean far from zero costs no digits of the variance.
-OUTLINE void measure_block(const norm_args *n, int chunk, const block *b) {
-    enum { RUN = 128 };
-    double *restrict sums = sums_of(n, chunk), *restrict squares = sums + n->x.c;
-    const ptrdiff_t stride = b->stride;
-    for (ptrdiff_t first = b->pixels.first; first < b->pixels.end; first += RUN) {
-        int count = least(RUN, b->pixels.end - first);
-        for (int c = b->channels.first; c < b->channels.end; c += LANES) {
-            int left = b->channels.end - c, p = 0;
-            const element *x = in_block(b, first, c);
-            vec pivot = read_channels(x, left), sum[4] = {0}, square[4] = {0};
-            for (; p + 4 <= count; p += 4) EACH(i, 4) {
-                vec d = read_channels(x + (p + i) * stride, left) - pivot;
-                sum[i] += d, square[i] += d * d;
-            }
-            for (; p < count; p++) {
-                vec d = read_channels(x + p * stride, left) - pivot;
-                sum[0] += d, square[0] += d * d;
-            }
-            float lanes[3][LANES];
-            store(lanes[0], pivot);
-            store(lanes[1], sum[0] + sum[1] + (sum[2] + sum[3]));
-            store(lanes[2], square[0] + square[1] + (square[2] + square[3]));
-            for (int i = 0; i < least(left, LANES); i += DOUBLES) {
-                const dvec origin = load_doubled(lanes[0] + i), offset = load_doubled(lanes[1] + i),
-                           total = offset + (double)count * origin;
-                *(dvec *)(sums + c + i) += total;
-                *(dvec *)(squares + c + i) += load_doubled(lanes[2] + i) + origin * (offset + total);
-            }
-        }
-    }
-}
 
 INLINE block chunk_of(const norm_args *n, int chunk) {
     return block_of(&n->x, part_of(pixels_of(&n->x), n->chunk_pixels, chunk), (span){0, n->x.c});
