@@ -50,6 +50,7 @@ type ConvBackward struct {
 	DWeights   Ptr    // laid out as Weights.Master
 	DX         Tensor // may be absent
 	Accumulate bool   // add to DX instead of replacing it
+	Sparse     bool   // DY is zero at most pixels, which a device may skip
 }
 
 // NormEpsilon is added to a variance before its root is taken.

@@ -22,7 +22,7 @@ typedef float element;
 
 // Every kernel is a function of one task, and the tasks of one step run in any order on any thread.
 #define KERNELS(X)                                                                                                     \
-    X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sum_partials)                            \
+    X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sparse_backward) X(sum_partials)         \
     X(winograd_weights) X(winograd_transform) X(winograd_multiply) X(winograd_weight_gradient) X(winograd_chunk)       \
     X(depthwise_forward) X(depthwise_backward) X(stem_forward) X(stem_backward)                                        \
     X(norm_measure) X(norm_statistics) X(norm_apply) X(norm_reduce) X(norm_affine_gradient) X(norm_backward)           \

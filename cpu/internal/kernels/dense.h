@@ -155,6 +155,7 @@ KERNEL(dense_forward) {
             product p = weighted(&patches, a->weights, depth, k, channels);
             p.c = sums, p.c_row = sum_stride;
             if (task % blocks == blocks - 1) p.next[0] = next_input(a, tile, part);
+            if (k == 0 && blocks == 1) p.next[1] = norm_output(&a->fused, tile);
             aim_at(&p, result.at, result.stride, a->add, k == 0, part.end == depth);
             multiply(&p);
         }

@@ -20,6 +20,7 @@ EXPANDED_PRAGMA(GCC target(SIMD_TARGET))
 #include "optimizer.h"
 #include "pack.h"
 #include "scaler.h"
+#include "sparse.h"
 #include "stem.h"
 #include "upsample.h"
 #include "winograd.h"

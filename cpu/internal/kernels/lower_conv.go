@@ -105,6 +105,11 @@ func (p *programBuilder) convBackward(op device.ConvBackward, fused C.fusion) {
 		})
 		return
 	}
+	if op.Sparse && w.Size == 1 {
+		p.unfuse(&args.fused)
+		p.sparseBackward(args, op)
+		return
+	}
 	if p.level.suitsStem(w.Filter) {
 		if op.DX.Ptr != 0 {
 			p.unfuse(&args.fused)
@@ -138,6 +143,18 @@ func (p *programBuilder) convBackward(op device.ConvBackward, fused C.fusion) {
 	p.weightGradient(op, chunks, func(partials C.uint64_t) {
 		args.partials = partials
 		emit(p, C.KERNEL_dense_backward, chunks*parts(op.DY.C, channelBlock)*parts(depth, depthBlock), args)
+	})
+}
+
+func (p *programBuilder) sparseBackward(args C.conv_args, op device.ConvBackward) {
+	const fewestPixels = 1024 // that are worth a partial sum
+	mostChunks := max(1, partialFloats/op.Weights.Count())
+	chunk := sharedPart(op.DY.Pixels(), max(fewestPixels, parts(op.DY.Pixels(), mostChunks)), 1)
+	chunks := parts(op.DY.Pixels(), chunk)
+	args.chunk, args.weights = C.int(chunk), address(op.Weights.Master)
+	p.weightGradient(op, chunks, func(partials C.uint64_t) {
+		args.partials = partials
+		emit(p, C.KERNEL_sparse_backward, chunks, args)
 	})
 }
 

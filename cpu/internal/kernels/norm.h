@@ -1,5 +1,6 @@
 // BatchNorm with SiLU, as kernels of its own and as pieces that convolutions call on their tiles.
 #pragma once
+#include "gemm.h"
 #include "measure.h"
 #include "silu_passes.h"
 
@@ -80,6 +81,13 @@ INLINE void begin_chunk(const fusion *f, int chunk, span channels) {
 INLINE block result_block(const fusion *f, const tensor *y, span pixels, span channels, float *scratch) {
     if (f->fuse == FUSE_ACTIVATE) return (block){(element *)scratch, tile_stride(length(channels)), pixels, channels};
     return block_of(y, pixels, channels);
+}
+
+// Where a fused Norm will write these pixels. That memory is cold, and the convolution has time to fetch it.
+INLINE upcoming norm_output(const fusion *f, span pixels) {
+    const segment *s = f->norm.segments;
+    if (f->fuse != FUSE_STATISTICS) return (upcoming){0};
+    return elements_at(s->at[0] + pixels.first * s->stride[0] + s->first, length(pixels) * s->stride[0]);
 }
 
 INLINE void finish_block(const fusion *f, int chunk, const block *b) {

@@ -1,4 +1,4 @@
-// SiLU and its derivative, for several vectors at once. NaN stays NaN.
+// SiLU and its derivative, for several vectors at once. SiLU of NaN is NaN.
 // `stored` results may be off by a part of the rounding that storing them as elements brings.
 #pragma once
 #include "silu_tables.h"
@@ -10,14 +10,15 @@ INLINE vec coefficient(const float table[PIECES], uvec piece) {
     return _mm512_permutex2var_ps(load(table), (__m512i)piece, load(table + LANES));
 }
 
-INLINE void on_even_pieces(const int count, const float table[3][PIECES], const vec *z, vec *out) {
+INLINE vec held_within(vec z, float reach) {
     enum { SMALLER_WITH_FIRST_SIGN = 2 };
+    return _mm512_range_ps(z, splat(reach), SMALLER_WITH_FIRST_SIGN);
+}
+
+INLINE void on_even_pieces(const int count, const float table[3][PIECES], const vec *z, vec *out) {
     const float rounder = 0x1.8p23f; // adding it leaves the nearest integer in the low bits
     uvec piece[INTERLEAVED];
-    EACH(i, count) {
-        const vec held = _mm512_range_ps(z[i], splat(EVEN_REACH * EVEN_WIDTH), SMALLER_WITH_FIRST_SIGN);
-        piece[i] = (uvec)(held * (1 / EVEN_WIDTH) + rounder);
-    }
+    EACH(i, count) piece[i] = (uvec)(held_within(z[i], EVEN_REACH * EVEN_WIDTH) * (1 / EVEN_WIDTH) + rounder);
     EACH(i, count) out[i] = coefficient(table[2], piece[i]) * z[i] + coefficient(table[1], piece[i]);
     EACH(i, count) out[i] = out[i] * z[i] + coefficient(table[0], piece[i]);
 }
@@ -29,16 +30,15 @@ INLINE void stored_silus(const int count, const vec *z, vec *out) {
 
 INLINE void stored_silu_slopes(const int count, const vec *z, vec *out) { on_even_pieces(count, silu_tables.slope, z, out); }
 
-// The slope less a half is an odd function.
+// The slope less a half is an odd function: z times one of z^2.
 INLINE void silu_slopes(const int count, const vec *z, vec *out) {
-    enum { SMALLER_MAGNITUDE = 10, A_XOR_B_AND_C = 0x78 };
-    vec size[INTERLEAVED];
+    vec held[INTERLEAVED], w[INTERLEAVED];
     uvec piece[INTERLEAVED];
-    EACH(i, count) size[i] = _mm512_range_ps(z[i], splat(GROWING_END - GROWING_START), SMALLER_MAGNITUDE);
-    EACH(i, count) piece[i] = (uvec)(size[i] + GROWING_START) >> GROWING_SHIFT;
+    EACH(i, count) held[i] = held_within(z[i], GROWING_REACH);
+    EACH(i, count) w[i] = held[i] * held[i] + GROWING_START, piece[i] = (uvec)w[i] >> GROWING_SHIFT;
     EACH(i, count) out[i] = coefficient(silu_tables.fine_slope[3], piece[i]);
-    EACH(power, 3) EACH(i, count) out[i] = out[i] * size[i] + coefficient(silu_tables.fine_slope[2 - power], piece[i]);
-    EACH(i, count) out[i] = (vec)_mm512_ternarylogic_epi32((__m512i)out[i], (__m512i)z[i], _mm512_set1_epi32(INT32_MIN), A_XOR_B_AND_C) + 0.5f;
+    EACH(power, 3) EACH(i, count) out[i] = out[i] * w[i] + coefficient(silu_tables.fine_slope[2 - power], piece[i]);
+    EACH(i, count) out[i] = out[i] * held[i] + 0.5f;
 }
 #else
 INLINE void stored_silus(const int count, const vec *z, vec *out) {

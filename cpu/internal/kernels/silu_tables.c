@@ -1,12 +1,17 @@
 #include "silu_tables.h"
 
 #include <math.h>
+#include <stdint.h>
 
 silu_polynomials silu_tables;
 
 static double sigmoid(double z) { return 1 / (1 + exp(-z)); }
 static double slope(double z) { return sigmoid(z) * (1 + z * sigmoid(-z)); }
-static double centred_slope(double z) { return slope(z) - 0.5; }
+
+static double even_factor(double w) {
+    const double z = sqrt(w - GROWING_START);
+    return (slope(z) - 0.5) / z;
+}
 
 // Interpolates f at Chebyshev's nodes, which comes close to the least largest error.
 static void fit(double (*f)(double), double low, double high, int terms, float table[][PIECES], int piece) {
@@ -31,8 +36,9 @@ __attribute__((constructor)) static void fill_tables(void) {
     }
     silu_tables.sigmoid[0][EVEN_REACH] = silu_tables.slope[0][EVEN_REACH] = 1;
 
-    for (int i = 0; i < PIECES; i++) {
-        const double width = ldexp(GROWING_START / 8, i / 8), low = (8 + i % 8) * width - GROWING_START;
-        fit(centred_slope, low, low + width, 4, silu_tables.fine_slope, i);
+    union { float value; uint32_t bits; } low = {GROWING_START}, high;
+    for (int i = 0; i < PIECES; i++, low = high) {
+        high.bits = low.bits + (1 << GROWING_SHIFT);
+        fit(even_factor, low.value, high.value, 4, silu_tables.fine_slope, (low.bits >> GROWING_SHIFT) % PIECES);
     }
 }

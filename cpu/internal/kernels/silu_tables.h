@@ -8,15 +8,15 @@ enum { PIECES = 32 };
 static const float EVEN_WIDTH = 0.6875f;
 enum { EVEN_REACH = 15 };
 
-// Growing pieces are of |z| + GROWING_START, with eight in each octave: the top three bits of a float's fraction.
-static const float GROWING_START = 2, GROWING_END = 31;
+// Growing pieces are of w = z^2 + GROWING_START, with eight in each octave: the top three bits of a float's fraction.
+static const float GROWING_START = 12, GROWING_REACH = 13.4f;
 enum { GROWING_SHIFT = 20 };
 
-// Coefficients are by power of z, then by piece.
+// Coefficients are by power, then by piece.
 typedef struct {
-    _Alignas(64) float sigmoid[3][PIECES]; // on even pieces, within 2.2e-4
+    _Alignas(64) float sigmoid[3][PIECES]; // of z, on even pieces, within 2.2e-4
     float slope[3][PIECES];                // SiLU's derivative, on even pieces, within 9e-4
-    float fine_slope[4][PIECES];           // the same less a half, by power of |z|, on growing pieces, within 4e-6
+    float fine_slope[4][PIECES];           // (that - 1/2) / z, on growing pieces: within 6e-6, or 2e-5 beyond their reach
 } silu_polynomials;
 
 extern silu_polynomials silu_tables;

@@ -57,6 +57,7 @@ func convCases() []Case {
 	} {
 		cases = append(cases, l.forward(), l.backward(false))
 	}
+	cases = append(cases, Dense(1, 1, 24, 19, Size{2, 29, 31}).sparseBackward(false), Dense(1, 1, 64, 1, Size{1, 4, 3}).sparseBackward(true))
 	return append(cases, Dense(3, 1, 8, 16, Size{1, 5, 5}).brokenForward(), Depthwise(1, 8, Size{1, 4, 4}).brokenForward())
 }
 
@@ -135,6 +136,22 @@ func (l Layer) backward(accumulate bool) Case {
 	return Case{Op: "ConvBackward", Shape: l.String() + note(accumulate, "accumulating"), build: func(r *rig.Rig) {
 		s := l.output()
 		r.Do(l.convBackward(r, r.Tensor(s.N, s.H, s.W, l.Out, r.Normal(0, 1)), accumulate))
+	}}
+}
+
+// sparseBackward has a gradient in one channel of every few pixels.
+func (l Layer) sparseBackward(accumulate bool) Case {
+	return Case{Op: "ConvBackward", Shape: l.String() + ", sparse" + note(accumulate, "accumulating"), build: func(r *rig.Rig) {
+		s, normal := l.output(), r.Normal(0, 1)
+		dy := r.Tensor(s.N, s.H, s.W, l.Out, func(i int) float64 {
+			if i%(3*l.Out+1) != 0 {
+				return 0
+			}
+			return normal(i)
+		})
+		op := l.convBackward(r, dy, accumulate)
+		op.Sparse = true
+		r.Do(op)
 	}}
 }
 

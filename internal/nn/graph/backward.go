@@ -55,6 +55,7 @@ func (l *lowering) backward(g *Graph) {
 			op := device.ConvBackward{
 				Weights: l.filters[conv.Layer], X: l.buffer(conv.Inputs[0]), DY: l.buffer(n.Inputs[0]),
 				DWeights: floatAt(l.grads, conv.Layer.Weights),
+				Sparse:   slices.ContainsFunc(g.Predictions[:], func(p Prediction) bool { return p.Class == conv }), // only matched anchors have a class loss
 			}
 			if inputGrad != nil {
 				if sibling := l.sibling(inputGrad, computed); sibling != nil {
