@@ -25,6 +25,7 @@ typedef float element;
     X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sparse_backward) X(sum_partials)         \
     X(winograd_weights) X(winograd_transform) X(winograd_multiply) X(winograd_weight_gradient) X(winograd_chunk)       \
     X(depthwise_forward) X(depthwise_backward) X(stem_forward) X(stem_backward)                                        \
+    X(paired_depthwise_forward) X(paired_depthwise_backward)                                                           \
     X(norm_measure) X(norm_statistics) X(norm_apply) X(norm_reduce) X(norm_affine_gradient) X(norm_backward)           \
     X(pool_forward) X(pool_backward) X(upsample_forward) X(upsample_backward)                                          \
     X(assign_list) X(assign_describe) X(assign_claim) X(assign_resolve) X(loss_count) X(loss_terms) X(loss_total)      \

@@ -166,19 +166,22 @@ KERNEL(depthwise_forward) {
     }
 }
 
+// Finds a band's weights, and clears its sums of their gradient. Seen from x at stride 1, the filter is rotated by 180 degrees.
+INLINE void begin_gradients(const conv_args *a, const band *b, filter_taps *weights, filter_taps *sums) {
+    const ptrdiff_t width = a->x.c, first = b->channels.first + (a->stride == 1 ? 8 * width : 0), step = a->stride == 1 ? -width : width;
+    *weights = (filter_taps){(float *)a->weights + first, step, {0, 3}};
+    *sums = (filter_taps){a->partials + b->chunk * 9 * width + first, step, {0, 3}};
+    EACH(t, 9) zero_floats(sums->at + t * step, length(b->channels));
+}
+
 // Rows of dy pass through a ring of three in scratch, bordered with zeros. Both gradients are taken from there.
 KERNEL(depthwise_backward) {
     const conv_args *a = args;
     const band b = band_of(a, task);
     const ptrdiff_t width = a->x.c, stride = tile_stride(length(b.channels)), ring_row = (a->y.w + 2) * stride;
     const int reach = a->stride == 1; // rows needed above
-    filter_taps weights = {(float *)a->weights + b.channels.first, width, {0, 3}};
-    filter_taps sums = {a->partials + b.chunk * 9 * width + b.channels.first, width, {0, 3}};
-    EACH(t, 9) zero_floats(sums.at + t * width, length(b.channels));
-    if (a->stride == 1) { // seen from x, the filter is rotated by 180 degrees
-        weights.at += 8 * width, sums.at += 8 * width;
-        weights.step = sums.step = -width;
-    }
+    filter_taps weights, sums;
+    begin_gradients(a, &b, &weights, &sums);
     EACH(r, 3) EACH(side, 2) zero_floats(scratch + r * ring_row + side * (ring_row - stride), stride);
 
     for (int newest = b.rows.first - reach; newest <= b.rows.end; newest++) {

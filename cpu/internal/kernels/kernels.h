@@ -11,6 +11,7 @@ EXPANDED_PRAGMA(GCC target(SIMD_TARGET))
 #include "assign.h"
 #include "dense.h"
 #include "depthwise.h"
+#include "depthwise_paired.h"
 #include "flat.h"
 #include "focus.h"
 #include "loss.h"

@@ -10,12 +10,10 @@ import "goyolox/internal/device"
 
 // The sizes of tiles. The operands of one tile should fill about half of a second-level cache of 512 KiB.
 const (
-	tilePixels     = 96 // a multiple of every level's rows of registers
-	tileMultiple   = 12
-	blockChannels  = 256 // of the result, or of its gradient
-	blockDepth     = 288 // values of a patch
-	depthwiseBlock = 64  // channels
-	depthwiseRows  = 26  // in a band, whose backward pass takes two more
+	tilePixels    = 96 // a multiple of every level's rows of registers
+	tileMultiple  = 12
+	blockChannels = 256 // of the result, or of its gradient
+	blockDepth    = 288 // values of a patch
 
 	partialFloats  = 1 << 22 // for all the chunks' shares of a weight gradient
 	tasksPerThread = 4       // so that the last task of a step is a small part of it
@@ -97,12 +95,7 @@ func (p *programBuilder) convBackward(op device.ConvBackward, fused C.fusion) {
 	args := convArgs(w.Filter, p.backwardWeights(w), op.X, op.DY)
 	args.dx, args.add, args.fused = address(op.DX.Ptr), C.bool(op.Accumulate), fused
 	if w.Depthwise {
-		chunks, tasks := p.cutBands(&args)
-		p.needScratch(3 * (op.DY.W + 2) * tileStride(int(args.channel_block)))
-		p.weightGradient(op, chunks, func(partials C.uint64_t) {
-			args.partials = partials
-			emit(p, C.KERNEL_depthwise_backward, tasks, args)
-		})
+		p.depthwiseBackward(args, op)
 		return
 	}
 	if op.Sparse && w.Size == 1 {
@@ -199,23 +192,4 @@ func (p *programBuilder) dataGradient(op device.ConvBackward, args C.conv_args) 
 	args.tile, args.channel_block = C.int(tile), C.int(channels)
 	p.needScratch(tile * (tileStride(4*op.DY.C) + tileStride(channels)))
 	emit(p, C.KERNEL_strided_backward, tiles*parts(op.X.C, channels), args)
-}
-
-// cutBands cuts a depthwise convolution into bands of rows and blocks of channels.
-func (p *programBuilder) cutBands(args *C.conv_args) (chunks, tasks int) {
-	rows := evenPart(int(args.y.h), depthwiseRows/int(args.stride), 1)
-	if args.fused.fuse == C.FUSE_ACTIVATE { // with no sums to keep in order, each thread can take the rows that it has just written
-		rows = min(rows, max(depthwiseRows/4, parts(int(args.y.n*args.y.h), p.threads)))
-	}
-	chunks = int(args.y.n) * parts(int(args.y.h), rows)
-	channels := p.block(int(args.y.c), chunks, depthwiseBlock, C.LINE)
-	args.chunk, args.channel_block = C.int(rows), C.int(channels)
-	return chunks, chunks * parts(int(args.y.c), channels)
-}
-
-func (p *programBuilder) depthwiseForward(args *C.conv_args) {
-	chunks, tasks := p.cutBands(args)
-	p.reserveStatistics(&args.fused, chunks)
-	p.needScratch(int(args.y.w) * tileStride(int(args.channel_block)))
-	emit(p, C.KERNEL_depthwise_forward, tasks, *args)
 }

@@ -1,10 +1,13 @@
 // Both gradients of a 1x1 convolution whose dy is zero at most pixels, as a class predictor's is away from the objects.
 #pragma once
-#include "element.h"
+#include "norm.h"
 
 INLINE bool all_zero(const element *values, int count) {
     ivec found = {0};
-    for (int c = 0; c < count; c += LANES) found |= read_some(values + c, count - c) != 0;
+    for (int c = 0; c < count; c += LANES) {
+        __builtin_prefetch((const char *)(values + c) + LOOKAHEAD);
+        found |= read_some(values + c, count - c) != 0;
+    }
     return !any(found);
 }
 

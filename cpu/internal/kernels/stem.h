@@ -23,17 +23,23 @@ INLINE void copy_bordered_row(element *to, const tensor *x, ptrdiff_t image, int
 INLINE float *in_ring(float *ring, ptrdiff_t row_floats, int row) { return ring + (row + 3) % 3 * row_floats; }
 
 // STEM_PIXELS sums, of one vector of channels or of two. That many hide the latency of the dot product.
+// Each word of x is loaded once, for all three columns of the filter.
 INLINE void stem_pixels(const int vectors, const float *const rows[3], ptrdiff_t column, const float *weights, const block *result, int c) {
     const int pixels = STEM_PIXELS / vectors, left = result->channels.end - c - (vectors - 1) * LANES;
     element *out = result->at + column * result->stride + c;
     vec sums[STEM_PIXELS][2];
     EACH(i, pixels) __builtin_prefetch(out + i * result->stride, 1);
     EACH(i, pixels) EACH(j, vectors) sums[i][j] = splat(0);
-    for (int r = 0; r < 3; r++) {
-        const float *x = rows[r] + column * PIXEL_WORDS;
-        for (int k = 0; k < PATCH_ROW / 2; k++, x++, weights += PANEL)
-            EACH(i, pixels) EACH(j, vectors) sums[i][j] = add_dot(sums[i][j], x + i * PIXEL_WORDS, load(weights + j * LANES));
-    }
+    for (int r = 0; r < 3; r++)
+        for (int word = 0; word < PIXEL_WORDS; word++) {
+            const float *x = rows[r] + column * PIXEL_WORDS + word;
+            vec w[3][2];
+            EACH(dx, 3) EACH(j, vectors) w[dx][j] = load(weights + ((3 * r + dx) * PIXEL_WORDS + word) * PANEL + j * LANES);
+            EACH(i, pixels + 2)
+                EACH(dx, 3)
+                    EACH(j, vectors)
+                        if (i >= dx && i - dx < pixels) sums[i - dx][j] = add_dot(sums[i - dx][j], x + i * PIXEL_WORDS, w[dx][j]);
+        }
     EACH(i, pixels) {
         if (column + i >= length(result->pixels)) break;
         if (vectors == 2) write_two(out + i * result->stride, sums[i][0], sums[i][1], left);

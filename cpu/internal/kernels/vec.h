@@ -19,7 +19,7 @@
 #ifdef __clang__
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #else
-#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#define EACH(i, count) _Pragma("GCC unroll 18") for (int i = 0; i < (count); i++)
 #endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
