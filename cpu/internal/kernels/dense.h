@@ -192,7 +192,7 @@ KERNEL(dense_backward) {
             dy.channels = outs;
             product p = weighted(&dy, a->weights, a->outs, 0, part);
             p.c = patch_room, p.c_row = patch_stride;
-            p.next[0] = next_dy;
+            p.next[0] = elements_at(a->x.at + first * depth, length(tile) * depth);
             aim_at(&p, a->dx + first * depth + part.first, depth, a->add, true, true);
             multiply(&p);
         }
@@ -212,7 +212,7 @@ KERNEL(dense_backward) {
             .c = a->partials + ((ptrdiff_t)chunk * a->outs + channels.first) * depth + part.first,
             .c_row = depth,
             .add = first > pixels.first,
-            .next = {next_input(a, tile, across == 1 ? part : (span){0, 0}), a->dx ? next_window(&a->fused, tile) : next_dy}});
+            .next = {next_dy, a->dx ? next_window(&a->fused, tile) : next_input(a, tile, across == 1 ? part : (span){0, 0})}});
     }
 }
 
@@ -266,6 +266,9 @@ KERNEL(sum_partials) {
     copy_floats(to, a->from + part.first, count);
     for (int i = 1; i < a->partials; i++) {
         const float *from = a->from + i * a->count + part.first;
-        for (int j = 0; j < count; j += LANES) store_some(to + j, load_some(to + j, count - j) + load_some(from + j, count - j), count - j);
+        for (int j = 0; j < count; j += LANES) {
+            __builtin_prefetch(from + a->count + j);
+            store_some(to + j, load_some(to + j, count - j) + load_some(from + j, count - j), count - j);
+        }
     }
 }

@@ -106,15 +106,17 @@ OUTLINE void correlate_row(const row_triple *rows, const element *x, ptrdiff_t x
 // dy that starts over it.
 static const int TAP_PIXEL[9] = {3, 2, 3, 1, 0, 1, 3, 2, 3}, TAP_SOURCE[9] = {3, 2, 2, 1, 0, 0, 1, 0, 0};
 
+enum { STRIDED_RUN = DEPTHWISE_RUN / sizeof(element) }; // columns of dy
+
 // Both gradients of the two rows of x under the first of dy's rows.
 OUTLINE void strided_rows(const conv_args *a, const row_triple *rows, ptrdiff_t offset, const filter_taps *weights,
                           const filter_taps *sums) {
     const row_triple dy = *rows;
     const ptrdiff_t step = a->x.c, below = a->x.w * step;
     const bool add = a->add;
-    for (int first = 0; first < dy.width; first += DEPTHWISE_RUN / 4)
+    for (int first = 0; first < dy.width; first += STRIDED_RUN)
         for (int c = 0; c < dy.channels; c += LANES) {
-            const int left = dy.channels - c, end = least(first + DEPTHWISE_RUN / 4, dy.width);
+            const int left = dy.channels - c, end = least(first + STRIDED_RUN, dy.width);
             vec sum[9] = {0}, w[9], g[4];
             for (ptrdiff_t i = first; i < end; i++) {
                 const element *x = a->x.at + offset + 2 * i * step + c;
@@ -127,6 +129,7 @@ OUTLINE void strided_rows(const conv_args *a, const row_triple *rows, ptrdiff_t 
             load_taps(weights, c, left, w);
             for (ptrdiff_t i = first; i < end; i++) {
                 element *dx = a->dx + offset + 2 * i * step + c;
+                EACH(q, 4) fetch_below(dx + q / 2 * below + q % 2 * step, 2 * below);
                 EACH(q, 4) g[q] = load_channels(dy.at[q / 2] + (i + q % 2) * dy.stride + c, left);
                 EACH(q, 4) {
                     vec total = -splat(0);

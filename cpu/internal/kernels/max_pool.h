@@ -112,6 +112,8 @@ KERNEL(pool_backward) {
         for (int size = 0; size < 3; size++) {
             const element *dy = a->from.at + (first + p) * a->from.stride + size * dx->c + channels.first;
             const uint8_t *codes = a->bytes + (3 * (first + p) + size) * dx->c + channels.first;
+            __builtin_prefetch(dy + 4 * a->from.stride);
+            __builtin_prefetch(codes + 4 * 3 * dx->c);
             for (int c = 0; c < length(channels); c++) scratch[p * LINE + shift[codes[c]] + c] += value_of(dy[c]);
         }
     for (int p = 0; p < count; p++)

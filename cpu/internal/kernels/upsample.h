@@ -10,6 +10,7 @@ INLINE void resample(const bool backward, const tensor *small, const tensor *lar
             EACH(q, 4) four[q] = large->at + ((2 * row + q / 2) * large->w + 2 * column + q % 2) * large->stride;
             for (int c = 0; c < small->c; c += LANES) {
                 int left = small->c - c;
+                EACH(q, 4) __builtin_prefetch(four[q] + c + 2 * large->w * large->stride, 0, 2);
                 vec v = read_channels((backward ? four[0] : one) + c, left);
                 if (backward) {
                     EACH(q, 3) v += read_channels(four[q + 1] + c, left);
