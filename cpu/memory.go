@@ -54,10 +54,10 @@ func (m *memory) Alloc(bytes int) (device.Ptr, error) {
 	if err != nil {
 		return 0, fmt.Errorf("allocate %d MiB: %w", bytes>>20, err)
 	}
-	if alignment == hugePage {
-		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a matter of speed
-	}
 	p := addressOf(mapping).Add(alignment-1) &^ device.Ptr(alignment-1)
+	if whole := bytes / hugePage * hugePage; whole > 0 { // a huge page for the rest would be mostly waste
+		_ = unix.Madvise(bytesAt(p, whole), unix.MADV_HUGEPAGE) // only a matter of speed
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.mappings == nil {

@@ -79,6 +79,10 @@ func largeCases() []optable.Case {
 		optable.Dense(3, 2, 24, 176, size(5, 34, 34)),
 		optable.Dense(3, 1, 12, 40, size(1, 19, 32)), // a stem of several bands and panels
 		optable.Dense(3, 2, 72, 40, size(2, 10, 22)),
+		optable.Dense(3, 1, 40, 104, size(6, 20, 21)), // enough tiles for each of three threads to take its own
+		optable.Dense(3, 2, 64, 72, size(7, 34, 34)),
+		optable.Dense(3, 1, 296, 8, size(1, 5, 5)), // deeper than one block of a product
+		optable.Depthwise(1, 40, size(1, 53, 5)),   // an odd number of rows, in three bands
 		optable.Dense(1, 1, 616, 8, size(1, 21, 21)), // an odd number of pixels, in two chunks
 		optable.Depthwise(1, 72, size(1, 28, 30)),
 		optable.Depthwise(2, 24, size(2, 30, 56)),
@@ -178,11 +182,7 @@ func TestWideFiltersAreAccurate(t *testing.T) {
 		for _, c := range l.Cases()[:2] {
 			got, want := results(t, open(t, 2), c), results(t, reference.New(device.F32, 4), c)
 			for name := range want {
-				var miss, size float64
-				for i, v := range want[name] {
-					miss, size = miss+(got[name][i]-v)*(got[name][i]-v), size+v*v
-				}
-				relative := math.Sqrt(miss / size)
+				relative := relativeError(got[name], want[name])
 				t.Logf("%v: %s is off by %.2g", c, name, relative)
 				if !(relative < limit) {
 					t.Errorf("the limit is %g", limit)
@@ -190,6 +190,15 @@ func TestWideFiltersAreAccurate(t *testing.T) {
 			}
 		}
 	}
+}
+
+// relativeError is the norm of the error over that of the result.
+func relativeError(got, want []float64) float64 {
+	var miss, size float64
+	for i, v := range want {
+		miss, size = miss+(got[i]-v)*(got[i]-v), size+v*v
+	}
+	return math.Sqrt(miss / size)
 }
 
 func results(t *testing.T, d device.Device, c optable.Case) map[string][]float64 {

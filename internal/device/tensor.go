@@ -54,6 +54,7 @@ type Filter struct {
 	Size      int  // 1 or 3
 	Stride    int  // 1, or 2 with Size 3 and an input of even height and width
 	Depthwise bool // only with Size 3 and In == Out
+	Learns    bool // each step changes its weights, so a device may pack them as it goes, and keep nothing
 }
 
 // Count is the number of weights. They are float32 [Out][Size][Size][In], or [Size][Size][Out] if depthwise.

@@ -22,7 +22,8 @@ typedef float element;
 
 // Every kernel is a function of one task, and the tasks of one step run in any order on any thread.
 #define KERNELS(X)                                                                                                     \
-    X(focus) X(pack) X(dense_forward) X(dense_backward) X(strided_backward) X(sparse_backward) X(sum_partials)         \
+    X(focus) X(pack) X(balance)                                                                                        \
+    X(dense_forward) X(dense_backward) X(strided_backward) X(sparse_backward) X(sum_partials)                          \
     X(winograd_weights) X(winograd_transform) X(winograd_multiply) X(winograd_weight_gradient) X(winograd_chunk)       \
     X(depthwise_forward) X(depthwise_backward) X(stem_forward) X(stem_backward)                                        \
     X(paired_depthwise_forward) X(paired_depthwise_backward)                                                           \
@@ -135,6 +136,7 @@ typedef struct {
     PTR(const float) weights; // packed
     PTR(element) x;           // shaped as to, whose own address may then be absent
     PTR(float) weight_gradient; // only with x; for winograd_chunk, a share for each chunk
+    PTR(const float) balance;   // only in fixed point: see pack.h
     matrices filters, filter_gradients;
     ptrdiff_t room;                      // where in scratch a task keeps what it has under way
     matrices inputs, products, expanded; // of from, to and x, with a row for each tile
@@ -151,8 +153,9 @@ typedef struct {
 typedef struct {
     PTR(const float) master;
     PTR(float) packed;
+    PTR(float) balance; // only if transformed
     int ins, outs, size, stride;
-    int layout, first, end; // the panels to write, or the values if the layout is LAYOUT_PLAIN
+    int layout, first, end; // the panels to write; values for LAYOUT_PLAIN, and channels for `balance`
     bool transformed; // for Winograd's algorithm, in fixed point
 } pack_task;
 

@@ -50,6 +50,7 @@ INLINE void convolve_run(const bool of_x, const int stride, const row_triple *in
     if (stride == 2) {
         for (int i = length(run); i > 0; i--, out += out_stride, offset += 2 * step) {
             EACH(r, 2) EACH(j, 2) fetch_below(in->of_x[1 + r] + offset + j * step, 2 * row);
+            fetch_below(out, out_row / 2);
             load_column(of_x, in, offset, left, true, v);
             current = weigh_column(v, w + 1, current);
             load_column(of_x, in, offset + step, left, true, v);

@@ -42,33 +42,48 @@ INLINE vec pair_neighbours(uvec first, uvec second) {
 #endif
 }
 
-INLINE void fix_some_rows(const int rows, float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int columns) {
+// Rows of floats, and where their words go. Each column is multiplied by its balance first.
+typedef struct {
+    float *to;
+    const float *from, *balance;
+    ptrdiff_t to_stride, stride;
+    int columns; // a multiple of 8
+} rows_to_fix;
+
+INLINE void fix_some_rows(const int rows, const rows_to_fix *r, int first) {
+    const ptrdiff_t stride = r->stride, to_stride = r->to_stride, columns = r->columns;
+    const float *from = r->from + first * stride;
+    float *to = r->to + first * to_stride;
     vec squares[LANES] = {0};
-    for (int c = 0; c < columns; c += LANES)
+    for (int c = 0; c < columns; c += LANES) {
+        const vec balance = load_channels(r->balance + c, columns - c);
         EACH(i, rows) {
-            const vec v = load_channels(from + i * stride + c, columns - c);
+            const vec v = load_channels(from + i * stride + c, columns - c) * balance;
             squares[i] += v * v;
         }
+    }
     float units[LANES], per_unit[LANES];
     store(units, units_of(sum_each(squares)));
     store(per_unit, 1 / load(units));
-    for (int i = 0; i < rows; i++, from += stride, to += to_stride) {
-        const vec factor = splat(per_unit[i]);
-        for (int c = 0; c < columns; c += 2 * LANES) { // the last vectors may reach past the row, and their words do too
-            __builtin_prefetch(to + c / 2 + (columns / 2 + LINE), 1);
-            store(to + c / 2, pair_neighbours(to_fixed(load(from + c), factor), to_fixed(load(from + c + LANES), factor)));
+    for (int c = 0; c < columns; c += 2 * LANES) { // the last vectors may reach past the row, and their words do too
+        const vec balance[2] = {load(r->balance + c), load(r->balance + c + LANES)};
+        EACH(i, rows) {
+            uvec fixed[2];
+            EACH(j, 2) fixed[j] = to_fixed(load(from + i * stride + c + j * LANES) * balance[j], splat(per_unit[i]));
+            __builtin_prefetch(to + i * to_stride + (c + columns) / 2 + LINE, 1);
+            store(to + i * to_stride + c / 2, pair_neighbours(fixed[0], fixed[1]));
         }
-        to[columns / 2] = units[i];
     }
+    EACH(i, rows) to[i * to_stride + columns / 2] = units[i];
 }
 
-// Converts a matrix whose lines are its rows. `columns` is a multiple of 8.
-OUTLINE void fix_rows(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t stride, int rows, int columns) {
+// Converts a matrix whose lines are its rows.
+OUTLINE void fix_rows(const rows_to_fix *r, int rows) {
     enum { MANY = LANES == 16 ? 12 : 4 };
     int row = 0;
-    for (; row + MANY <= rows; row += MANY) fix_some_rows(MANY, to + row * to_stride, to_stride, from + row * stride, stride, columns);
-    for (; row + 3 <= rows; row += 3) fix_some_rows(3, to + row * to_stride, to_stride, from + row * stride, stride, columns);
-    for (; row < rows; row++) fix_some_rows(1, to + row * to_stride, to_stride, from + row * stride, stride, columns);
+    for (; row + MANY <= rows; row += MANY) fix_some_rows(MANY, r, row);
+    for (; row + 3 <= rows; row += 3) fix_some_rows(3, r, row);
+    for (; row < rows; row++) fix_some_rows(1, r, row);
 }
 
 // Converts a matrix whose lines are its columns, in whole vectors. An odd last row is paired with zeros.

@@ -42,7 +42,7 @@ func (p *programBuilder) conv(op device.Conv, partner device.Op) {
 	case p.level.suitsStem(op.Weights.Filter):
 		p.stemForward(&args)
 	case p.level.suitsWinograd(op.Weights.Filter, C.LAYOUT_FORWARD, op.Y):
-		p.winogradForward(&args)
+		p.winogradForward(&args, op.Weights)
 	default:
 		p.denseForward(&args)
 	}

@@ -12,7 +12,6 @@ import "goyolox/internal/device"
 const fewestStridedIns = 64
 
 // transformed reports whether one layout of a filter is for Winograd's algorithm in fixed point, which then serves every input size.
-// Only a forward one is kept. The backward pass transforms its own, so that both take no more memory than in float32.
 func (l Level) transformed(f device.Filter, layout C.int) bool {
 	if !bool(l.c.paired) || f.Depthwise || f.Size == 1 || f.In == focusChannels {
 		return false
@@ -20,80 +19,121 @@ func (l Level) transformed(f device.Filter, layout C.int) bool {
 	return f.Stride == 1 || layout == C.LAYOUT_FORWARD && f.In >= fewestStridedIns
 }
 
-// matrixFloats is the size of a dense filter's matrix that is not transformed.
-func (l Level) matrixFloats(f device.Filter, rows, columns int) int {
-	return roundUp(columns, l.panel()) * f.Size * f.Size * parts(rows, l.perWord())
+// keeps reports whether Pack writes one layout of a dense filter. A transformed one is four times as large, so it is kept only
+// where it serves many steps. Otherwise each pass transforms its own, which then stays in cache.
+func (l Level) keeps(f device.Filter, layout C.int) bool {
+	return !l.transformed(f, layout) || layout == C.LAYOUT_FORWARD && !f.Learns
 }
 
-// fixedPanelFloats is the size of one panel of a transformed filter.
-func (l Level) fixedPanelFloats(depth int) int {
-	return int(C.fixed_panel_floats(C.int(depth), C.int(l.panel())))
-}
-
-// forwardFloats is the size of the forward layout, which the backward one follows.
-func (l Level) forwardFloats(f device.Filter) int {
-	if l.transformed(f, C.LAYOUT_FORWARD) {
-		return C.WINOGRAD_FILTERS * tileStride(parts(f.Out, l.panel())*l.fixedPanelFloats(f.In))
+// matrixSides returns the channels that one layout's products sum over, and those that they give.
+func matrixSides(f device.Filter, layout C.int) (depth, columns int) {
+	if layout == C.LAYOUT_FORWARD {
+		return f.In, f.Out
 	}
-	return l.matrixFloats(f, f.In, f.Out)
+	return f.Out, f.In
+}
+
+// fixedFilter is a transformed filter in fixed point: its matrices, and then its balance.
+type fixedFilter struct {
+	matrices C.matrices
+	balance  C.uint64_t
+	floats   int
+}
+
+func (l Level) fixedFilterAt(at C.uint64_t, f device.Filter, layout C.int) fixedFilter {
+	depth, columns := matrixSides(f, layout)
+	panel := C.fixed_panel_floats(C.int(depth), C.int(l.panel()))
+	point := tileStride(parts(columns, l.panel()) * int(panel))
+	return fixedFilter{
+		matrices: C.matrices{at: at, row: panel, point: C.ptrdiff_t(point)},
+		balance:  at + C.uint64_t(4*C.WINOGRAD_FILTERS*point),
+		floats:   C.WINOGRAD_FILTERS*point + roundUp(depth, l.panel()),
+	}
+}
+
+// keptFloats is the size of one layout in the packed weights, where the backward one follows the forward one.
+func (l Level) keptFloats(f device.Filter, layout C.int) int {
+	switch {
+	case !l.keeps(f, layout):
+		return 0
+	case l.transformed(f, layout):
+		return l.fixedFilterAt(0, f, layout).floats
+	}
+	depth, columns := matrixSides(f, layout)
+	return roundUp(columns, l.panel()) * f.Size * f.Size * parts(depth, l.perWord())
 }
 
 // PackedBytes is the size of a filter's packed weights.
 func (l Level) PackedBytes(f device.Filter) int {
-	switch {
-	case f.Depthwise:
+	if f.Depthwise {
 		return 4 * f.Count()
-	case l.transformed(f, C.LAYOUT_BACKWARD):
-		return 4 * l.forwardFloats(f)
 	}
-	return 4 * (l.forwardFloats(f) + l.matrixFloats(f, f.Out, f.In))
+	return 4 * (l.keptFloats(f, C.LAYOUT_FORWARD) + l.keptFloats(f, C.LAYOUT_BACKWARD))
 }
 
 func (p *programBuilder) backwardWeights(w device.Weights) device.Ptr {
 	if w.Depthwise {
 		return w.Packed
 	}
-	return w.Packed.Add(4 * p.level.forwardFloats(w.Filter))
+	return w.Packed.Add(4 * p.level.keptFloats(w.Filter, C.LAYOUT_FORWARD))
 }
 
 func (p *programBuilder) pack(op device.Pack) {
-	var tasks []C.pack_task
+	all := packing{programBuilder: p}
 	for _, w := range op.Weights {
 		if w.Depthwise {
-			tasks = append(tasks, p.packTasks(w, C.LAYOUT_PLAIN, address(w.Packed))...)
+			all.add(w, C.LAYOUT_PLAIN, address(w.Packed))
 			continue
 		}
-		tasks = append(tasks, p.packTasks(w, C.LAYOUT_FORWARD, address(w.Packed))...)
-		if !p.level.transformed(w.Filter, C.LAYOUT_BACKWARD) {
-			tasks = append(tasks, p.packTasks(w, C.LAYOUT_BACKWARD, address(p.backwardWeights(w)))...)
+		if p.level.keeps(w.Filter, C.LAYOUT_FORWARD) {
+			all.add(w, C.LAYOUT_FORWARD, address(w.Packed))
+		}
+		if p.level.keeps(w.Filter, C.LAYOUT_BACKWARD) {
+			all.add(w, C.LAYOUT_BACKWARD, address(p.backwardWeights(w)))
 		}
 	}
-	emit(p, C.KERNEL_pack, len(tasks), tasks...)
+	all.emit()
 }
 
-// packTasks returns the tasks that write one layout of a filter to packed.
-func (p *programBuilder) packTasks(w device.Weights, layout C.int, packed C.uint64_t) []C.pack_task {
-	panel, taps := p.level.panel(), w.Size*w.Size
-	count, perTask := w.Count(), taskFloats
-	switch layout {
-	case C.LAYOUT_FORWARD:
-		count, perTask = parts(w.Out, panel), parts(taskFloats, panel*taps*w.In)
-	case C.LAYOUT_BACKWARD:
-		count, perTask = parts(w.In, panel), max(4, parts(taskFloats, panel*taps*w.Out))
-	}
-	transformed := p.level.transformed(w.Filter, layout)
-	if transformed {
-		perTask = 1
-		p.needScratch(taps * max(w.In, w.Out) * panel)
-	}
+// packing collects the tasks of the two steps that pack some filters.
+type packing struct {
+	*programBuilder
+	balances, panels []C.pack_task
+}
 
-	var tasks []C.pack_task
+// add has one layout of a filter written to packed.
+func (p *packing) add(w device.Weights, layout C.int, packed C.uint64_t) {
+	task := C.pack_task{
+		master: address(w.Master), packed: packed, layout: layout,
+		ins: C.int(w.In), outs: C.int(w.Out), size: C.int(w.Size), stride: C.int(w.Stride),
+	}
+	if layout == C.LAYOUT_PLAIN {
+		p.panels = appendParts(p.panels, task, w.Count(), taskFloats)
+		return
+	}
+	depth, columns := matrixSides(w.Filter, layout)
+	panels, panelFloats := parts(columns, p.level.panel()), p.level.panel()*w.Size*w.Size*depth
+	perTask := parts(taskFloats, panelFloats)
+	if p.level.transformed(w.Filter, layout) {
+		task.transformed, task.balance = true, p.level.fixedFilterAt(packed, w.Filter, layout).balance
+		p.balances = appendParts(p.balances, task, depth, C.LINE)
+		p.needScratch(panelFloats)
+		perTask = 1
+	} else if layout == C.LAYOUT_BACKWARD {
+		perTask = max(4, perTask)
+	}
+	p.panels = appendParts(p.panels, task, panels, perTask)
+}
+
+func appendParts(tasks []C.pack_task, task C.pack_task, count, perTask int) []C.pack_task {
 	for first := 0; first < count; first += perTask {
-		tasks = append(tasks, C.pack_task{
-			master: address(w.Master), packed: packed,
-			ins: C.int(w.In), outs: C.int(w.Out), size: C.int(w.Size), stride: C.int(w.Stride),
-			layout: layout, first: C.int(first), end: C.int(min(first+perTask, count)), transformed: C.bool(transformed),
-		})
+		task.first, task.end = C.int(first), C.int(min(first+perTask, count))
+		tasks = append(tasks, task)
 	}
 	return tasks
+}
+
+func (p *packing) emit() {
+	emit(p.programBuilder, C.KERNEL_balance, len(p.balances), p.balances...)
+	emit(p.programBuilder, C.KERNEL_pack, len(p.panels), p.panels...)
 }

@@ -64,16 +64,22 @@ func (p *programBuilder) newWinograd(args C.winograd_args, y C.tensor) *winograd
 	return w
 }
 
-// transformFilters emits the step that transforms packed float32 weights.
-func (w *winograd) transformFilters() {
-	panels := parts(w.outs, w.level.panel())
-	w.filters = reserveMatrices(w.shared, C.WINOGRAD_FILTERS, panels, w.ins*w.level.panel())
-	emit(w.programBuilder, C.KERNEL_winograd_weights, panels, w.winogradArgs)
-}
-
-// reserveFixedFilters places the transformed filter in fixed point.
-func (w *winograd) reserveFixedFilters(reserve func(bytes int) C.uint64_t) {
-	w.filters = reserveMatrices(reserve, C.WINOGRAD_FILTERS, parts(w.outs, w.level.panel()), w.level.fixedPanelFloats(w.ins))
+// findFilters locates the transformed filter, and emits the step that makes it unless Pack has.
+func (w *winograd) findFilters(weights device.Weights, layout C.int) {
+	if !w.level.transformed(weights.Filter, layout) {
+		panels := parts(w.outs, w.level.panel())
+		w.filters = reserveMatrices(w.shared, C.WINOGRAD_FILTERS, panels, w.ins*w.level.panel())
+		emit(w.programBuilder, C.KERNEL_winograd_weights, panels, w.winogradArgs)
+		return
+	}
+	fixed := w.level.fixedFilterAt(address(weights.Packed), weights.Filter, layout)
+	if !w.level.keeps(weights.Filter, layout) {
+		fixed = w.level.fixedFilterAt(w.shared(4*fixed.floats), weights.Filter, layout)
+		own := packing{programBuilder: w.programBuilder}
+		own.add(weights, layout, fixed.matrices.at)
+		own.emit()
+	}
+	w.filters, w.balance = fixed.matrices, fixed.balance
 }
 
 // needRoom reserves scratch, after the floats that are used, for the most that a task has under way: one product's operands in
@@ -96,18 +102,14 @@ func (w *winograd) inputColumns() int {
 	return w.ins
 }
 
-func (p *programBuilder) winogradForward(conv *C.conv_args) {
+func (p *programBuilder) winogradForward(conv *C.conv_args, weights device.Weights) {
 	args := C.winograd_args{scheme: C.WINOGRAD_SAME, from: conv.x, to: conv.y, weights: conv.weights, fixed_inputs: p.level.c.paired}
 	if conv.stride == 2 {
 		args.scheme = C.WINOGRAD_HALVING
 	}
 	w := p.newWinograd(args, conv.y)
 	w.measures = conv.fused.fuse == C.FUSE_STATISTICS
-	if p.level.c.paired {
-		w.reserveFixedFilters(func(int) C.uint64_t { return conv.weights })
-	} else {
-		w.transformFilters()
-	}
+	w.findFilters(weights, C.LAYOUT_FORWARD)
 	chunks, emitSteps := w.cut()
 	p.reserveStatistics(&conv.fused, chunks)
 	w.fused = conv.fused
@@ -121,12 +123,8 @@ func (p *programBuilder) winogradBackward(conv C.conv_args, op device.ConvBackwa
 		args.scheme = C.WINOGRAD_DOUBLING
 	}
 	w := p.newWinograd(args, conv.y)
-	if conv.dx != 0 && bool(p.level.c.paired) {
-		w.reserveFixedFilters(p.shared)
-		tasks := p.packTasks(op.Weights, C.LAYOUT_BACKWARD, w.filters.at)
-		emit(p, C.KERNEL_pack, len(tasks), tasks...)
-	} else if conv.dx != 0 {
-		w.transformFilters()
+	if conv.dx != 0 {
+		w.findFilters(op.Weights, C.LAYOUT_BACKWARD)
 	}
 	chunks, emitSteps := w.cut()
 	if w.chunk == 0 {

@@ -38,6 +38,35 @@ static void pack_backward_panels(const pack_task *t, span panels, float *to) {
         }
 }
 
+// In fixed point a pixel's channels share one unit, so a large channel with small weights would cost the others their digits.
+// So each channel that a product sums over is multiplied by its balance, the norm of its weights, and those are divided by it.
+KERNEL(balance) {
+    const pack_task *t = (const pack_task *)args + task;
+    const float smallest = 1e-30f;
+    if (t->layout == LAYOUT_BACKWARD) {
+        for (ptrdiff_t out = t->first, count = 9 * t->ins; out < t->end; out++) {
+            vec squares[3] = {0};
+            for (int i = 0; i < count / 3; i += LANES)
+                EACH(row, 3) {
+                    const vec w = load_channels(t->master + out * count + row * count / 3 + i, count / 3 - i);
+                    squares[row] += w * w;
+                }
+            t->balance[out] = sqrtf(sum_lanes(squares[0] + squares[1] + squares[2]) + smallest);
+        }
+        return;
+    }
+    for (int in = t->first; in < t->end; in += LANES) {
+        vec squares[9] = {0};
+        for (ptrdiff_t out = 0; out < t->outs; out++)
+            EACH(tap, 9) {
+                const vec w = load_channels(t->master + (9 * out + tap) * t->ins + in, t->end - in);
+                squares[tap] += w * w;
+            }
+        EACH(tap, 8) squares[0] += squares[tap + 1];
+        store_channels(t->balance + in, vsqrt(squares[0] + smallest), t->end - in);
+    }
+}
+
 // Packs a panel in scratch, and transforms it from there.
 static void pack_transformed(const pack_task *t, int panel, float *scratch) {
     const bool forward = t->layout == LAYOUT_FORWARD;
@@ -46,6 +75,10 @@ static void pack_transformed(const pack_task *t, int panel, float *scratch) {
     else pack_backward_panels(t, (span){panel, panel + 1}, scratch);
     float *taps[9];
     locate_taps(false, scratch, depth * PANEL, taps);
+    for (int k = 0; k < depth; k++) {
+        const float factor = 1 / t->balance[k];
+        EACH(tap, 9) EACH(j, 2) store(taps[tap] + k * PANEL + j * LANES, load(taps[tap] + k * PANEL + j * LANES) * factor);
+    }
     const ptrdiff_t floats = fixed_panel_floats(depth, PANEL), point_stride = tile_stride(panels * floats);
     if (t->stride == 2) fix_panel(true, taps, depth, t->packed + panel * floats, point_stride);
     else fix_panel(false, taps, depth, t->packed + panel * floats, point_stride);

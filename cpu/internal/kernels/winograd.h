@@ -136,7 +136,7 @@ INLINE void scatter_row(const winograd_args *a, int transform, tile_row r, tile_
         locate_square(&image, r.row * pitch + margin, i * pitch + margin, side, (element *)scratch, job->pixels);
         job->points = fixes ? scratch + a->room : row;
         transform_tile(a->scheme, transform, job);
-        if (fixes) fix_rows(row, m->point, job->points, job->stride, points, map.c);
+        if (fixes) fix_rows(&(rows_to_fix){row, job->points, a->balance, m->point, job->stride, map.c}, points);
     }
 }
 
@@ -279,7 +279,7 @@ INLINE void multiply_point(const winograd_args *a, const point_operands o[2], in
     if (PAIRED && !a->fixed_inputs) {
         float *fixed = scratch + a->room;
         p.a = fixed, p.a_row = tile_stride(p.depth + 1);
-        fix_rows(fixed, p.a_row, o[0].inputs, v->row, p.rows, a->from.c);
+        fix_rows(&(rows_to_fix){fixed, o[0].inputs, a->balance, p.a_row, v->row, a->from.c}, p.rows);
     }
     multiply(&p);
 }

@@ -64,10 +64,12 @@ func convCases() []Case {
 // Cases returns the layer's forward and backward passes, alone and in each pair that a device may fuse.
 // Out must be a multiple of 8.
 func (l Layer) Cases() []Case {
+	learning := l
+	learning.Learns = true
 	return []Case{
 		l.forward(), l.backward(false), l.backward(true),
 		{Op: "Conv+Norm", Shape: l.String(), build: func(r *rig.Rig) {
-			conv := l.conv(r, r.Normal(0.5, 1))
+			conv := learning.conv(r, r.Normal(0.5, 1))
 			r.Do(conv, norm(r, r.Output("Y", conv.Y, l.Out), true))
 		}},
 		{Op: "Conv+Activate", Shape: l.String(), build: func(r *rig.Rig) {
@@ -76,7 +78,7 @@ func (l Layer) Cases() []Case {
 		}},
 		{Op: "NormBackward+ConvBackward", Shape: l.String(), build: func(r *rig.Rig) {
 			first := normBackward(r, l.output(), l.Out, true)
-			r.Do(first, l.convBackward(r, r.Scratch(first.X), l.Stride == 2))
+			r.Do(first, learning.convBackward(r, r.Scratch(first.X), l.Stride == 2))
 		}},
 	}
 }
@@ -136,6 +138,29 @@ func (l Layer) backward(accumulate bool) Case {
 	return Case{Op: "ConvBackward", Shape: l.String() + note(accumulate, "accumulating"), build: func(r *rig.Rig) {
 		s := l.output()
 		r.Do(l.convBackward(r, r.Tensor(s.N, s.H, s.W, l.Out, r.Normal(0, 1)), accumulate))
+	}}
+}
+
+// UnevenCase is both passes on values of about that size, where every eighth channel of x and of dy is 100 times the others.
+// Those channels' weights are as much smaller, so each channel matters alike.
+func (l Layer) UnevenCase(size float64) Case {
+	gain := func(i int) float64 {
+		if i%8 == 0 {
+			return 100
+		}
+		return 1
+	}
+	return Case{Op: "Conv+ConvBackward", Shape: fmt.Sprintf("%v, uneven, of size %g", l, size), build: func(r *rig.Rig) {
+		s, weight, value := l.output(), r.Normal(0, 0.03), r.Normal(0.5*size, size)
+		w := r.Weights(l.Filter, func(i int) float64 { return weight(i) / gain(i) / gain(i/(l.Count()/l.Out)) })
+		uneven := func(i int) float64 { return value(i) * gain(i) }
+		x := l.input(r, uneven)
+		r.Do(device.Pack{Weights: []device.Weights{w}},
+			device.Conv{Weights: w, X: x, Y: r.Output("Y", r.Blank(s.N, s.H, s.W, l.Out), l.Out)},
+			device.ConvBackward{
+				Weights: w, X: x, DY: r.Tensor(s.N, s.H, s.W, l.Out, uneven), DWeights: r.OutputFloats("DWeights", l.Count()),
+				DX: r.Output("DX", r.Blank(l.Input.N, l.Input.H, l.Input.W, l.In), l.In),
+			})
 	}}
 }
 

@@ -65,13 +65,14 @@ func (m *Model) build(batch, height, width int, backward bool) (*Graph, error) {
 
 // Weights is where a model's values are on a device.
 type Weights struct {
-	State  device.Ptr // the flat buffer
-	Packed device.Ptr // PackedBytes for the device's own copies
+	State    device.Ptr // the flat buffer
+	Packed   device.Ptr // PackedBytes for the device's own copies
+	Training bool       // the layers that are not frozen learn
 }
 
 // PackedBytes is the size of the device's own copies of all filters.
-func (m *Model) PackedBytes(d device.Device) int {
-	_, bytes := m.filters(d, Weights{})
+func (m *Model) PackedBytes(d device.Device, training bool) int {
+	_, bytes := m.filters(d, Weights{Training: training})
 	return bytes
 }
 
@@ -90,8 +91,10 @@ func (m *Model) Pack(d device.Device, w Weights, frozenToo bool) device.Pack {
 func (m *Model) filters(d device.Device, w Weights) (filters map[*params.Layer]device.Weights, bytes int) {
 	filters = map[*params.Layer]device.Weights{}
 	for _, layer := range m.Layout.Layers {
-		filters[layer] = device.Weights{Filter: layer.Filter, Master: floatAt(w.State, layer.Weights), Packed: w.Packed.Add(bytes)}
-		bytes += roundUp(d.PackedBytes(layer.Filter), device.Alignment)
+		filter := layer.Filter
+		filter.Learns = w.Training && !layer.Frozen
+		filters[layer] = device.Weights{Filter: filter, Master: floatAt(w.State, layer.Weights), Packed: w.Packed.Add(bytes)}
+		bytes += roundUp(d.PackedBytes(filter), device.Alignment)
 	}
 	return filters, bytes
 }

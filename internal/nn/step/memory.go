@@ -94,7 +94,7 @@ type memory struct {
 func (c *Config) allocate(d device.Device, alloc func(bytes int) device.Ptr) memory {
 	layout := c.Model.Layout
 	m := memory{
-		weights:  graph.Weights{State: alloc(layout.Total * floatBytes), Packed: alloc(c.Model.PackedBytes(d))},
+		weights:  graph.Weights{State: alloc(layout.Total * floatBytes), Packed: alloc(c.Model.PackedBytes(d, true)), Training: true},
 		ema:      alloc(layout.Changing() * floatBytes),
 		grads:    alloc((layout.Changing() + c.tailFloats()) * floatBytes),
 		counters: alloc(device.SizeOf[device.Counters]()),
