@@ -33,7 +33,11 @@ INLINE paired_rows begin_paired_rows(const conv_args *a, const band *b, const fi
         }
     }
     float *first = scratch + stride;
-    return (paired_rows){width, channels, stride, first, first + row, first + 2 * row, weights, (element *)zeros, zeros + stride, NULL, a->x.stride};
+    return (paired_rows){
+        .width = width, .channels = channels, .stride = stride, .x_stride = a->x.stride,
+        .above = first, .below = first + row, .of_x = first + 2 * row,
+        .weights = weights, .zeros = (element *)zeros, .rest = zeros + stride,
+    };
 }
 
 // The rows `row` and `row + 1` of a band, without those outside the map.
@@ -57,9 +61,9 @@ OUTLINE void pair_rows(const paired_rows *p, float *to, const block *rows, int r
 
 // Makes `below` the new `above`, and returns the room for the new `below`.
 INLINE float *move_down(paired_rows *p) {
-    float *free = p->above;
+    float *room = p->above;
     p->above = p->below;
-    return p->below = free;
+    return p->below = room;
 }
 
 // Adds a column of the two paired rows, times one of the filter, to the sum of each result row.

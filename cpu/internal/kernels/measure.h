@@ -54,7 +54,8 @@ OUTLINE void measure_block(const norm_args *n, int chunk, const block *b) {
     for (ptrdiff_t first = b->pixels.first; first < b->pixels.end; first += MEASURED_RUN) {
         const int count = least(MEASURED_RUN, b->pixels.end - first), end = b->channels.end;
         int c = b->channels.first;
-        for (; c + 2 * LANES <= end; c += 2 * LANES) measure_pairs(2, in_block(b, first, c), b->stride, count, LANES, sums + c, squares + c);
+        for (; c + 2 * LANES <= end; c += 2 * LANES)
+            measure_pairs(2, in_block(b, first, c), b->stride, count, LANES, sums + c, squares + c);
         for (; c < end; c += LANES) measure_pairs(1, in_block(b, first, c), b->stride, count, end - c, sums + c, squares + c);
     }
 }

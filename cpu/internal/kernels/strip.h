@@ -23,7 +23,10 @@ INLINE int pixels_in(const strip s) { return s.folded ? 2 : 1; }
 INLINE vec load_strip(const strip s, const element *p, ptrdiff_t stride __attribute__((unused))) {
     const int words = s.channels / STRIP_VECTORS;
 #if defined(BF16) && defined(SIMD_AVX512)
-    if (s.folded) return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps((const float *)p)), _mm256_loadu_ps((const float *)(p + stride)), 1);
+    if (s.folded) {
+        const __m256 first = _mm256_loadu_ps((const float *)p), second = _mm256_loadu_ps((const float *)(p + stride));
+        return _mm512_insertf32x8(_mm512_castps256_ps512(first), second, 1);
+    }
 #endif
     return words == LANES ? load((const float *)p) : load_some((const float *)p, words);
 }

@@ -1,4 +1,4 @@
-// Vectors of LANES floats. Only this file, element.h, dot.h, fixed.h and silu.h know of instruction sets.
+// Vectors of LANES floats. Only this file, element.h, strip.h, dot.h, fixed.h and silu.h know of instruction sets.
 #pragma once
 #include <math.h>
 #include <string.h>

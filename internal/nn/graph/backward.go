@@ -55,7 +55,7 @@ func (l *lowering) backward(g *Graph) {
 			op := device.ConvBackward{
 				Weights: l.filters[conv.Layer], X: l.buffer(conv.Inputs[0]), DY: l.buffer(n.Inputs[0]),
 				DWeights: floatAt(l.grads, conv.Layer.Weights),
-				Sparse:   slices.ContainsFunc(g.Predictions[:], func(p Prediction) bool { return p.Class == conv }), // only matched anchors have a class loss
+				Sparse:   g.predictsClasses(conv), // only matched anchors have a class loss
 			}
 			if inputGrad != nil {
 				if sibling := l.sibling(inputGrad, computed); sibling != nil {
@@ -74,6 +74,10 @@ func (l *lowering) backward(g *Graph) {
 			l.emit(nil, device.PoolBackward{DY: l.single(l.gradient(n.Inputs[0])), Argmax: l.saved[n.forward], DX: l.compute(n)})
 		}
 	}
+}
+
+func (g *Graph) predictsClasses(conv *Node) bool {
+	return slices.ContainsFunc(g.Predictions[:], func(p Prediction) bool { return p.Class == conv })
 }
 
 // recomputeInput is activation checkpointing: it repeats the BatchNorm and SiLU that made the input of a dense

@@ -30,7 +30,10 @@ type slot struct {
 // New takes a network's own memory. It needs an arena from Bind before it runs.
 func New(d device.Device, model *graph.Model, batch int, size sample.Size) (*Network, error) {
 	n := &Network{model: model, owner: device.Owner{Device: d}}
-	n.weights = graph.Weights{State: n.owner.Alloc(model.Layout.Total * device.F32.Bytes()), Packed: n.owner.Alloc(model.PackedBytes(d, false))}
+	n.weights = graph.Weights{
+		State:  n.owner.Alloc(model.Layout.Total * device.F32.Bytes()),
+		Packed: n.owner.Alloc(model.PackedBytes(d, false)),
+	}
 	return n.build(batch, size)
 }
 
