@@ -43,7 +43,7 @@ func (a *app) checkCommand() *cobra.Command {
 	v := viewOf(flags, &f.reading)
 	f.add(flags)
 	f.addVal(flags)
-	v.add("raw-range", "").Usage = rawRangeHelp + " (default auto)"
+	v.add("raw-range", "").Usage = autoRawRangeHelp + " (default auto)"
 	flags.StringVar(&f.recipe, "recipe", "finetune", "the `command` whose choices for this dataset apply: finetune or train")
 	flags.StringVarP(&f.reading.Model, "model", "n", "s", "the model whose input size and augmentation apply")
 	v.add("size", "").Usage = "input size at which boxes are measured and drawn (default: the recipe's)"

@@ -53,6 +53,7 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.StringVar(&f.config, "config", "", configHelp)
 	v.addShort("batch", "b", "images in one forward pass")
 	v.addThresholds()
+	v.add("max-dets", autoMaxDetsHelp)
 	v.addAgnostic()
 	v.add("max-bad-share", "fail when more than this share of the images is unreadable")
 	f.ranks.device = addHardware(flags, &f.options.Hardware)

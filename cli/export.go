@@ -65,6 +65,7 @@ func (a *app) exportCommand() *cobra.Command {
 	v.add("half", "ONNX: float16 layers, in half the size")
 	v.add("with-nms", "ONNX: output the final detections, as --conf, --nms, --max-dets and --agnostic-nms say")
 	v.addThresholds()
+	v.add("max-dets", maxDetsHelp)
 	v.addAgnostic()
 	return cmd
 }

@@ -43,10 +43,16 @@ const (
 	valHelp      = "validation data, or none"
 	modelHelp    = "nano, tiny, s, m, l or x"
 	weightsHelp  = "a checkpoint, a .safetensors or .pth file, a URL, or coco for the official weights"
-	sizeHelp     = "input size, in multiples of 32; auto is the images' usual shape in a new run"
+	sizeHelp     = "input size, in multiples of 32"
 	tileHelp     = "show the model squares of this many of a large image's pixels; auto chooses from the boxes' sizes"
-	rawRangeHelp = "the values of 16-bit images that become 0 and 255, such as 0,4095; auto measures the training images"
+	rawRangeHelp = "the values of 16-bit images that become 0 and 255, such as 0,4095"
+	maxDetsHelp  = "the most detections of a class in an image"
 	configHelp   = "a YAML file whose keys are these long flags; flags win"
+
+	// These are for the commands in which the flag also takes auto.
+	autoSizeHelp     = sizeHelp + "; auto is the images' usual shape"
+	autoRawRangeHelp = rawRangeHelp + "; auto measures the training images"
+	autoMaxDetsHelp  = maxDetsHelp + "; auto is 100, unless an image has more objects of one class"
 )
 
 // dataFlags are for the commands that open a dataset themselves.
@@ -136,7 +142,6 @@ func (v view) addTiling() {
 func (v view) addThresholds() {
 	v.add("conf", "the lowest score of a detection")
 	v.add("nms", "the IoU above which a box of the same class is a duplicate")
-	v.add("max-dets", "the most detections of a class in an image; in scoring, auto is 100 unless an image has more objects of one class")
 }
 
 func (v view) addAgnostic() {

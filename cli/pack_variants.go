@@ -31,7 +31,7 @@ func (f *variantFlags) add(flags *pflag.FlagSet) {
 	v := viewOf(f.set, &f.settings)
 	f.set.StringVarP(&f.settings.Model, "model", "n", "s", "the model whose input size and augmentation the variants get")
 	v.add("size", "").Usage = "the variants' size, in multiples of 32 (default: the model's)"
-	v.add("raw-range", rawRangeHelp)
+	v.add("raw-range", autoRawRangeHelp)
 	v.add("seed", "decides the variants and their order")
 	v.addAugmentation()
 	v.add("workers", "goroutines that augment and encode (default: by the host's CPUs)")

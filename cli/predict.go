@@ -62,6 +62,7 @@ func (a *app) predictCommand() *cobra.Command {
 	f.addClasses(flags)
 	v.add("keep-classes", "report only these classes")
 	v.addThresholds()
+	v.add("max-dets", maxDetsHelp)
 	v.addAgnostic()
 	v.add("every", "of a video, take only the frames 0, N, 2N and so on")
 	v.add("track", "in a video, give each object a number that stays with it")

@@ -33,6 +33,17 @@ func TestFlagsPageIsCurrent(t *testing.T) {
 	}
 }
 
+func TestHelpExplainsAutoOnlyWhereAFlagTakesIt(t *testing.T) {
+	explainsAuto := regexp.MustCompile(`\bauto \w`)
+	for _, h := range readHelp(t) {
+		for _, f := range h.flags {
+			if explainsAuto.MatchString(f.meaning) && !strings.Contains(f.usage, "auto") {
+				t.Errorf("%s %s does not take auto, but its help says: %s", h.name, f.usage, f.meaning)
+			}
+		}
+	}
+}
+
 // flagsPage describes each flag once, under the first command that has it.
 func flagsPage(t *testing.T) string {
 	commands := readHelp(t)[1:]
