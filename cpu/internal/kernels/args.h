@@ -42,7 +42,7 @@ typedef void (*kernel)(const void *args, int task, float *scratch);
 // The kernels as compiled for one instruction set.
 typedef struct {
     int lanes, tile_rows;
-    bool paired; // whether direct convolutions use the bf16 dot product
+    bool paired; // whether it has the bf16 dot product, and so runs Winograd's algorithm in fixed point
     kernel kernels[KERNEL_COUNT];
 } simd_level;
 
@@ -96,12 +96,12 @@ typedef struct {
 typedef struct {
     tensor x, y;              // in a backward pass y is the gradient
     PTR(element) dx;          // may be absent
-    PTR(const float) weights; // packed
+    PTR(const float) weights; // packed, but the master's for sparse_backward
     PTR(float) partials;      // [chunks][weights]
     int outs;                 // y.c before padding
     int size, stride;
     bool add;
-    int chunk, tile;                // in pixels, or in rows if depthwise
+    int chunk, tile;                // in pixels, or in rows if depthwise or the stem
     int channel_block, depth_block; // of y.c, and of size * size * x.c
     fusion fused;
 } conv_args;

@@ -14,7 +14,6 @@ INLINE uquad rounded_quad(quad q) { return (uquad)(q + (quad)((uquad)q & SIGN_AN
 #ifndef BF16
 INLINE float value_of(element e) { return e; }
 INLINE element element_of(float x) { return x; }
-INLINE vec as_stored(vec v) { return v; }
 INLINE vec read_all(const element *p) { return load(p); }
 INLINE void write_all(element *p, vec v) { store(p, v); }
 INLINE vec read_some(const element *p, int left) { return load_some(p, left); }
@@ -32,16 +31,13 @@ INLINE void write_quad(element *p, quad q) {
     *(halves *)p = __builtin_convertvector(rounded_quad(q) >> 16, halves);
 }
 
-// as_stored is what reading v back would give. The processor's own conversion takes ties to even.
+// The processor's own conversion takes ties to even.
 #ifdef SIMD_AVX512_BF16
 INLINE __m256i upper_halves(vec v) { return (__m256i)_mm512_cvtneps_pbh(v); }
 INLINE vec widened(__m256i halves) {
     const __mmask32 odd = 0xaaaaaaaa;
     return (vec)_mm512_maskz_permutexvar_epi16(odd, (__m512i)(lane_numbers() << 16), _mm512_castsi256_si512(halves));
 }
-INLINE vec as_stored(vec v) { return widened(upper_halves(v)); }
-#else
-INLINE vec as_stored(vec v) { return (vec)(rounded_bits(v) & UPPER_HALF); }
 #endif
 
 #if defined(SIMD_AVX512)

@@ -31,12 +31,12 @@ func (p *programBuilder) cutBands(args *C.conv_args) (chunks, tasks int) {
 	channels := p.block(int(args.y.c), chunks, depthwiseBlock, C.LINE)
 	args.chunk, args.channel_block = C.int(rows), C.int(channels)
 
-	// Three rows with their borders; and for pairs, the weights, a pixel of zeros and two rows of results or of dy.
-	pixels := 3 * (int(args.y.w) + 2)
+	scratchPixels := 3 * (int(args.y.w) + 2) // three rows with their borders
 	if p.level.pairsRows(args) {
-		pixels += 12 + 1 + 2*int(args.y.w)
+		const pairedWeights, zeros = 12, 1
+		scratchPixels += pairedWeights + zeros + 2*int(args.y.w) // and two rows of results, or of dy
 	}
-	p.needScratch(pixels * tileStride(channels))
+	p.needScratch(scratchPixels * tileStride(channels))
 	return chunks, chunks * parts(int(args.y.c), channels)
 }
 

@@ -8,7 +8,7 @@ import "C"
 
 import "goyolox/internal/device"
 
-// At stride 2 Winograd's algorithm saves less. A narrower filter spends that on its transforms, and so does a backward pass.
+// At stride 2 Winograd's algorithm saves few products. With fewer input channels, or in a backward pass, its transforms cost more.
 const fewestStridedIns = 64
 
 // transformed reports whether one layout of a filter is for Winograd's algorithm in fixed point, which then serves every input size.

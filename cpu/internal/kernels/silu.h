@@ -1,5 +1,5 @@
 // SiLU and its derivative, for several vectors at once. SiLU of NaN is NaN.
-// `stored` results may be off by a part of the rounding that storing them as elements brings.
+// The `stored_` forms are quicker and coarser, for results that are then rounded to elements. silu_tables.h has their errors.
 #pragma once
 #include "silu_tables.h"
 #include "vmath.h"
