@@ -65,7 +65,7 @@ func (f Filter) Count() int {
 	return f.Out * f.Size * f.Size * f.In
 }
 
-// Weights is a filter in device memory.
+// Weights is a filter in device memory. A convolution may read either copy, so Master must be as Pack last saw it.
 type Weights struct {
 	Filter
 	Master Ptr // Count float32 values

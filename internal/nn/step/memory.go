@@ -134,8 +134,9 @@ func (c *Config) lower(d device.Device, m *memory, size sample.Size) (*graph.Pro
 		return nil, 0, err
 	}
 	workspace := max(d.Workspace(program.Ops), d.Workspace(c.ingestOps(m, 0, program)))
-	// The update runs when the pass is over, so its workspace can lie where the activations were.
-	return program, max(program.ArenaBytes+workspace, d.Workspace(c.updateOps(d, m)), c.SpareArena), nil
+	// These run between passes, so their workspace can lie where the activations were.
+	between := max(d.Workspace(c.updateOps(d, m)), d.Workspace([]device.Op{c.Model.Pack(d, m.weights, true)}))
+	return program, max(program.ArenaBytes+workspace, between, c.SpareArena), nil
 }
 
 // Measure returns the device memory that a Runner would take, without taking any.
