@@ -74,6 +74,9 @@ func (s *Settings) setDefaults(shape models.Config, start *checkpoint.Weights) e
 	if !s.usesSGD() {
 		orDefault(&s.WeightDecay, 0.05)
 	}
+	if s.Optimizer == "muon" && s.Weights != "" {
+		s.MuonStep = cmp.Or(s.MuonStep, muonStepFromWeights)
+	}
 	setting.SetDefaults(s)
 	if !s.usesSGD() {
 		s.LRPerImage = givenPerImage // its default is SGD's

@@ -53,6 +53,10 @@ func (s *Settings) setFinetuneDefaults(w workload) {
 	}
 	steps := float64(s.Epochs) * float64(stepsPerEpoch)
 	s.setFinetuneSchedule(steps)
+	if s.Optimizer == "muon" {
+		orDefault(&s.WeightDecay, finetuneDecay(max(valueOf(s.LR), s.adaptiveRate(batch)), steps))
+	}
+	s.L1 = cmp.Or(s.L1, "always")
 	s.setFinetuneAugmentation(steps*float64(batch)/float64(w.samples), w.upstream)
 
 	// Scoring an image costs about a third of training on it. It gets a tenth of the time at most, and 30 scores draw a curve.
@@ -67,7 +71,7 @@ func (s *Settings) setFinetuneDefaults(w workload) {
 // gentleRate is for weights that know the classes. The usual rate would first undo their last, finest steps.
 func (s *Settings) gentleRate(batch int) float64 {
 	if !s.usesSGD() {
-		return twoDigits(adamWRate(batch) / 10)
+		return twoDigits(s.adaptiveRate(batch) / 10)
 	}
 	return twoDigits(0.01 * float64(batch) / 64 / 20)
 }
@@ -82,6 +86,13 @@ func (s *Settings) setFinetuneSchedule(steps float64) {
 	}
 	orDefault(&s.NoAugEpochs, min(15, (s.Epochs+2)/5))
 	s.setEMAForLength(steps)
+	s.BNMomentum = cmp.Or(s.BNMomentum, 0.1) // upstream's statistics would lag behind the weights of a short run
+}
+
+// finetuneDecay is the weight decay that shrinks the weights by about a sixth over a run, or MMYOLO's for a long one.
+func finetuneDecay(rate, steps float64) float64 {
+	const least, most = 0.05, 4
+	return twoDigits(min(max(1/(3*rate*steps), least), most))
 }
 
 // setEMAForLength averages the weights over the last twelfth of a run, which lies within the no-aug phase.

@@ -26,6 +26,7 @@ func (t *trainer) open() (err error) {
 	t.steps = pipeline{
 		group: t.Group, schedule: &t.schedule, maxSkips: t.MaxSkips, maxBad: int(*t.MaxBadShare * float64(t.TrainSet.Len())),
 		buffers: device.Owner{Device: d}, depth: step.Depth(d), notes: make([]float32, noteDataWaits+t.Group.Size()),
+		alwaysL1: t.L1 == "always",
 	}
 	if t.dir != nil {
 		t.steps.toReadBack = reportSamples
@@ -104,7 +105,7 @@ func (r *Run) stepConfig(model *graph.Model) step.Config {
 		Model: model, Batch: r.passImages(), Passes: r.passes(), Ranks: r.Group.Size(), GlobalBatch: r.Batch,
 		Base: sizes.Base, Sizes: []sample.Size{sizes.Scaled(sizes.Greater)},
 		MaxBoxes:  augment.MaxBoxes(r.Recipe(), r.TrainSet.MaxBoxes()),
-		Optimizer: r.optimizer(), EMADecay: *r.EMA, EMARamp: r.EMARamp,
+		Optimizer: r.optimizer(), EMADecay: *r.EMA, EMARamp: r.EMARamp, NormMomentum: r.BNMomentum,
 		Notes: noteDataWaits + r.Group.Size(), Reducer: r.Machine.Reducer,
 	}
 }

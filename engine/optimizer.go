@@ -7,7 +7,13 @@ import (
 	"goyolox/internal/device"
 )
 
-const muonRateFromScratch = 0.01
+const (
+	muonRateFromScratch = 0.01
+
+	// From weights, the convolutions gain from longer steps than BatchNorm, depthwise layers and predictors bear.
+	muonRateShare       = 0.45 // of AdamW's
+	muonStepFromWeights = 1.15
+)
 
 func (s *Settings) optimizer() device.Optimizer {
 	decay := float32(*s.WeightDecay)
@@ -15,7 +21,7 @@ func (s *Settings) optimizer() device.Optimizer {
 	case "adamw":
 		return device.AdamW{WeightDecay: decay}
 	case "muon":
-		return device.Muon{WeightDecay: decay}
+		return device.Muon{WeightDecay: decay, StepSize: s.MuonStep}
 	}
 	return device.SGD{WeightDecay: decay}
 }
@@ -25,10 +31,13 @@ func (s *Settings) usesSGD() bool { return cmp.Or(s.Optimizer, "sgd") == "sgd" }
 
 // adaptiveRate is the default learning rate of AdamW and Muon.
 func (s *Settings) adaptiveRate(batch int) float64 {
-	if s.Optimizer == "muon" && s.Weights == "" {
+	switch {
+	case s.Optimizer != "muon":
+		return adamWRate(batch)
+	case s.Weights == "":
 		return muonRateFromScratch
 	}
-	return adamWRate(batch)
+	return twoDigits(muonRateShare * adamWRate(batch))
 }
 
 // setMuonEMA fits the EMA to the run's length. Muon's steps do not shrink with the gradient, so its last weights are

@@ -33,9 +33,17 @@ func TestDefaultsFollowTheOptimizer(t *testing.T) {
 	}
 }
 
-func TestMuonStartsFromWeightsAtAdamWsRate(t *testing.T) {
+func TestMuonStartsFromWeightsGently(t *testing.T) {
 	s := chosen(t, Settings{Optimizer: "muon", Weights: "coco", Batch: 8}, "nano", 200)
-	if *s.LR != 0.001 {
-		t.Errorf("the rate is %g", *s.LR)
+	if *s.LR != 0.00045 || s.MuonStep != 1.15 {
+		t.Errorf("the rate is %g, and the step %g", *s.LR, s.MuonStep)
+	}
+}
+
+func TestFinetuneDecayFallsWithTheRunsLength(t *testing.T) {
+	for steps, want := range map[float64]float64{10: 4, 370: 2, 3700: 0.2, 1e6: 0.05} {
+		if got := finetuneDecay(0.00045, steps); got != want {
+			t.Errorf("%g steps get a decay of %g, not %g", steps, got, want)
+		}
 	}
 }

@@ -37,7 +37,8 @@ type pipeline struct {
 	group    allreduce.Group
 	schedule *schedule.Schedule
 	maxSkips int
-	maxBad   int // images
+	maxBad   int  // images
+	alwaysL1 bool // and not only in the no-aug phase
 
 	buffers device.Owner
 	loader  *augment.Loader
@@ -100,7 +101,8 @@ func (p *pipeline) voteToStop(reason error) {
 
 // input is all of a step but its batch.
 func (p *pipeline) input(index int) step.Input {
-	return step.Input{Size: p.schedule.Size(index), Rate: p.schedule.Rate(index), L1: index >= p.schedule.NoAugFrom(), Notes: p.notes}
+	l1 := p.alwaysL1 || index >= p.schedule.NoAugFrom()
+	return step.Input{Size: p.schedule.Size(index), Rate: p.schedule.Rate(index), L1: l1, Notes: p.notes}
 }
 
 // submit queues the step with that index, from 0.

@@ -79,17 +79,24 @@ type Settings struct {
 	WarmupSteps *int `setting:"fixed" default:"0" earlier:"0" range:"0,"`
 	// NoAugEpochs end the run, with no mosaic or jitter and with the L1 loss. The default is a fifth of the run, up to 15.
 	NoAugEpochs *int `setting:"fixed" rule:"a fifth of the run, up to 15"`
+	// L1 says when the L1 loss is added: in those epochs, or always.
+	L1 string `setting:"fixed" default:"late" earlier:"late" choices:"late,always"`
 	// Schedule is how the rate rises and falls: as upstream's does, or in straight lines, to 0 at the end.
 	Schedule string `setting:"fixed" default:"cosine" earlier:"cosine" choices:"cosine,linear"`
 	// Optimizer is SGD with Nesterov momentum, AdamW or Muon.
 	Optimizer string `setting:"fixed" default:"sgd" earlier:"sgd" choices:"sgd,adamw,muon"`
 	// LR is the peak learning rate. The default is LRPerImage x Batch, and that is 0.01/64 for SGD.
-	// For AdamW and Muon it is 0.001 x sqrt(Batch/8), up to 0.004, but 0.01 for Muon with no Weights to start from.
-	LR *float64 `setting:"fixed" range:"0,1e38" rule:"0.01 x batch/64; else 0.001 x sqrt(batch/8), up to 0.004; muon from scratch 0.01"`
+	// For AdamW it is 0.001 x sqrt(Batch/8), up to 0.004. For Muon it is 0.45 of that, or 0.01 with no Weights to start from.
+	LR *float64 `setting:"fixed" range:"0,1e38" rule:"0.01 x batch/64; adamw 0.001 x sqrt(batch/8), up to 0.004; muon 0.45 of that, or 0.01 from scratch"`
 	// LRPerImage is upstream's basic_lr_per_img. It counts only where LR is not set.
 	LRPerImage *float64 `default:"0.00015625" range:"0,1"`
 	// WeightDecay applies to the convolutions' weights. For AdamW and Muon the default is 0.05.
 	WeightDecay *float64 `setting:"fixed" default:"0.0005" range:"0,"`
+	// MuonStep is about the root mean square of the step of a convolution's weights with Muon, in units of LR.
+	// The default is 0.4 from scratch, and 1.15 from Weights.
+	MuonStep float64 `setting:"fixed" default:"0.4" earlier:"0.4" range:"0.001,100"`
+	// BNMomentum is a batch's share in BatchNorm's running statistics.
+	BNMomentum float64 `setting:"fixed" default:"0.03" earlier:"0.03" range:"0.0001,1"`
 	// EMA is the decay of the weights' moving average. 0 turns it off.
 	// With Muon, it and EMARamp are chosen to average over a twelfth of the run.
 	EMA *float64 `setting:"fixed" default:"0.9998" range:"0,1"`

@@ -1,6 +1,9 @@
 package device
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // The constants of Muon.
 const (
@@ -22,13 +25,14 @@ const (
 //	X = G + MuonMomentum (exp_avg - G), transposed if it is wider than tall
 //	X /= max(its Frobenius norm, MuonEpsilon)
 //	NewtonSchulzSteps times: S = XᵀX, and X = X (A I + B S + C S S)
-//	W -= Rate (WeightDecay W + Matrix.StepScale() X), with X transposed back
+//	W -= Rate (WeightDecay W + StepScale X), with X transposed back
 //
-// A matrix leaves its part of exp_avg_sq alone. This is torch.optim.Muon with adjust_lr_fn="match_rms_adamw" and twice
-// the step. PyTorch iterates in bfloat16; here it is float32, summed in an order that depends on the shapes alone,
+// A matrix leaves its part of exp_avg_sq alone. This is torch.optim.Muon with adjust_lr_fn="match_rms_adamw" and, by default,
+// twice the step. PyTorch iterates in bfloat16; here it is float32, summed in an order that depends on the shapes alone,
 // so that ranks on different processors keep the same weights.
 type Muon struct {
 	WeightDecay float32
+	StepSize    float64 // 0 is the constant MuonStepSize
 }
 
 // Buffers implements Optimizer.
@@ -45,10 +49,10 @@ func (m Matrix) Count() int { return m.Rows * m.Columns }
 // Sides returns the shape of Muon's X, which is at least as long as it is wide.
 func (m Matrix) Sides() (length, width int) { return max(m.Rows, m.Columns), min(m.Rows, m.Columns) }
 
-// StepScale gives an orthogonal matrix of this shape the root mean square MuonStepSize.
-func (m Matrix) StepScale() float64 {
+// StepScale gives an orthogonal matrix of that shape the root mean square StepSize.
+func (o Muon) StepScale(m Matrix) float64 {
 	length, _ := m.Sides()
-	return MuonStepSize * math.Sqrt(float64(length))
+	return cmp.Or(o.StepSize, MuonStepSize) * math.Sqrt(float64(length))
 }
 
 // Remainder returns the updates that do all of u's work outside its Matrices. They have 32-byte alignment.
@@ -60,7 +64,7 @@ func (o Muon) Remainder(u Update) []Update {
 		}
 		offset := first * F32.Bytes()
 		part := u
-		part.Optimizer, part.Matrices, part.Buffers = AdamW(o), nil, nil
+		part.Optimizer, part.Matrices, part.Buffers = AdamW{WeightDecay: o.WeightDecay}, nil, nil
 		part.State, part.EMA, part.Grads = u.State.Add(offset), u.EMA.Add(offset), u.Grads.Add(offset)
 		for _, buffer := range u.Buffers {
 			part.Buffers = append(part.Buffers, buffer.Add(offset))

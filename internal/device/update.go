@@ -7,7 +7,7 @@ import (
 
 // The constants of CheckGradients and Update.
 const (
-	NormMomentum = 0.03 // a batch's share in BatchNorm's running statistics
+	NormMomentum = 0.03 // a batch's share in BatchNorm's running statistics, unless an Update has its own
 	EMARamp      = 2000 // updates over which the EMA's decay rises, unless an Update has its own
 
 	LossScaleGrowthInterval = 2000 // good steps in a row after which a dynamic loss scale doubles
@@ -50,7 +50,7 @@ type CheckGradients struct {
 // Update applies a step, or does nothing if the verdict is to skip it.
 //
 //	the weights, i < Params:     Optimizer moves State[i] by the gradient Grads[i] Scale / LossScale
-//	the next Stats, BatchNorm's: State[i] += NormMomentum (Grads[i] Scale - State[i])
+//	the next Stats, BatchNorm's: State[i] += Momentum() (Grads[i] Scale - State[i])
 //	the EMA of both:             EMA[i] += (1-d) (State[i] - EMA[i]), where d = EMADecay (1 - exp(-Updates/Ramp()))
 //
 // 1-d is computed in float64. With EMADecay 0, EMA is an exact copy. Grads is left as it was.
@@ -63,9 +63,10 @@ type Update struct {
 	Decayed           int      // the leading weights, which alone have weight decay
 	Matrices          []Matrix // among those, by offset: what Muon orthogonalizes. Other optimizers ignore them.
 
-	Scale    float32 // 1 / (ranks x passes)
-	EMADecay float64
-	EMARamp  int // 0 is the constant EMARamp
+	Scale        float32 // 1 / (ranks x passes)
+	EMADecay     float64
+	EMARamp      int     // 0 is the constant EMARamp
+	NormMomentum float64 // 0 is the constant NormMomentum
 
 	Settings Ptr // StepSettings
 	Verdict  Ptr // Verdict
@@ -116,3 +117,6 @@ func (Update) isOp()         {}
 func (Copy) isOp()           {}
 func (Add) isOp()            {}
 func (Scale) isOp()          {}
+
+// Momentum is a batch's share in BatchNorm's running statistics.
+func (u Update) Momentum() float64 { return cmp.Or(u.NormMomentum, NormMomentum) }

@@ -64,7 +64,7 @@ func (g *muonGroup) add(op device.Update, o device.Muon, m device.Matrix) {
 		update: updateArgs(op), first: C.ptrdiff_t(m.First), rows: C.int(m.Rows), columns: C.int(m.Columns),
 		x: x, length: C.int(length), width: C.int(width), stride: C.ptrdiff_t(stride),
 		momentum: device.MuonMomentum, gradient_share: 1 - device.MuonMomentum, epsilon: device.MuonEpsilon,
-		weight_decay: C.float(o.WeightDecay), step_scale: C.float(m.StepScale()),
+		weight_decay: C.float(o.WeightDecay), step_scale: C.float(o.StepScale(m)),
 	})
 }
 

@@ -32,7 +32,8 @@ func updateArgs(op device.Update) C.update_args {
 	args := C.update_args{
 		state: address(op.State), ema: address(op.EMA), grads: address(op.Grads),
 		decayed: C.ptrdiff_t(op.Decayed), params: C.ptrdiff_t(op.Params), stats: C.ptrdiff_t(op.Stats), chunk: taskFloats,
-		scale: C.float(op.Scale), norm_momentum: device.NormMomentum, ema_decay: C.double(op.EMADecay), ema_ramp: C.double(op.Ramp()),
+		scale: C.float(op.Scale), norm_momentum: C.float(op.Momentum()),
+		ema_decay: C.double(op.EMADecay), ema_ramp: C.double(op.Ramp()),
 		settings: address(op.Settings), verdict: address(op.Verdict),
 	}
 	for i, buffer := range op.Buffers {

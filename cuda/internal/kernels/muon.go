@@ -24,7 +24,7 @@ func (l *lowering) muon(op device.Update, o device.Muon) {
 			args.at[i] = C.struct_MuonMatrix{
 				x: l.scratch(4 * m.Count()), spare: l.scratch(4 * m.Count()),
 				polynomial: l.scratch(4 * width * width), squares: l.scratch(8 * allTiles(m)),
-				first: i32(m.First), rows: i32(m.Rows), columns: i32(m.Columns), step_scale: C.float(m.StepScale()),
+				first: i32(m.First), rows: i32(m.Rows), columns: i32(m.Columns), step_scale: C.float(o.StepScale(m)),
 			}
 			xBytes += 4 * m.Count()
 			gramBytes += 4 * width * width

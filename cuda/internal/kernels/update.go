@@ -36,7 +36,8 @@ func updateArgs(op device.Update) C.struct_UpdateArgs {
 		state: address(op.State), ema: address(op.EMA), grads: address(op.Grads),
 		settings: address(op.Settings), verdict: address(op.Verdict),
 		decayed: i32(op.Decayed), params: i32(op.Params), stats: i32(op.Stats),
-		scale: C.float(op.Scale), norm_momentum: device.NormMomentum, ema_decay: C.double(op.EMADecay), ema_ramp: C.double(op.Ramp()),
+		scale: C.float(op.Scale), norm_momentum: C.float(op.Momentum()),
+		ema_decay: C.double(op.EMADecay), ema_ramp: C.double(op.Ramp()),
 	}
 	for i, buffer := range op.Buffers {
 		args.buffers[i] = address(buffer)

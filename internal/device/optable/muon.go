@@ -57,7 +57,7 @@ func muonCase(name string, shapes [][2]int, gradientSize float64) Case {
 
 // muonCaseOn is a first step on adjacent matrices, each given as its rows and columns.
 func muonCaseOn(name string, shapes [][2]int, grads func(*rig.Rig) rig.Fill) Case {
-	op := device.Update{Optimizer: device.Muon{WeightDecay: 0.1}, Scale: 1, EMADecay: 0.9998}
+	op := device.Update{Optimizer: device.Muon{WeightDecay: 0.1, StepSize: 1.15}, Scale: 1, EMADecay: 0.9998}
 	for _, shape := range shapes {
 		m := device.Matrix{First: op.Params, Rows: shape[0], Columns: shape[1]}
 		op.Matrices = append(op.Matrices, m)

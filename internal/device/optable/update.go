@@ -53,6 +53,9 @@ func scalerCases() []Case {
 func updateCases(name string, optimizer device.Optimizer) []Case {
 	update := func(shape string, emaDecay float64, emaRamp int, verdict device.Verdict) Case {
 		op := device.Update{Optimizer: optimizer, Decayed: 701, Params: 950, Stats: 83, Scale: 0.5, EMADecay: emaDecay, EMARamp: emaRamp}
+		if emaRamp != 0 { // a short run has its own of both
+			op.NormMomentum = 0.1
+		}
 		op.Matrices = []device.Matrix{
 			{First: 40, Rows: 8, Columns: 24}, {First: 232, Rows: 16, Columns: 8}, {First: 432, Rows: 16, Columns: 16},
 		}

@@ -28,9 +28,10 @@ type Config struct {
 	// PictureBytes, unless it is 0, makes the device render the images, and is the size of its cache of pictures.
 	PictureBytes int
 
-	Optimizer device.Optimizer
-	EMADecay  float64
-	EMARamp   int // as in device.Update
+	Optimizer    device.Optimizer
+	EMADecay     float64
+	EMARamp      int     // as in device.Update
+	NormMomentum float64 // the same
 
 	Notes      int            // values that the host adds to each step, to be summed over ranks
 	Reducer    device.Reducer // nil for one rank

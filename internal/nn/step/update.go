@@ -13,7 +13,8 @@ func (c *Config) updateOps(d device.Device, m *memory) []device.Op {
 		device.Update{
 			Optimizer: c.Optimizer, Buffers: m.optimizer, State: m.weights.State, EMA: m.ema, Grads: m.grads,
 			Decayed: layout.Decayed, Params: layout.Params, Stats: layout.Stats, Matrices: layout.Matrices(),
-			Scale: 1 / float32(c.Ranks*c.Passes), EMADecay: c.EMADecay, EMARamp: c.EMARamp, Settings: m.header, Verdict: m.verdict,
+			Scale: 1 / float32(c.Ranks*c.Passes), EMADecay: c.EMADecay, EMARamp: c.EMARamp, NormMomentum: c.NormMomentum,
+			Settings: m.header, Verdict: m.verdict,
 		},
 		c.Model.Pack(d, m.weights, false),
 	}

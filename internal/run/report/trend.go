@@ -55,7 +55,7 @@ func overfitting(rows []rundir.Row, shipped *checkpoint.Score) string {
 	var losses []float64
 	for _, row := range rows {
 		if hasLoss(row) && row.Step > since && row.Step <= latest.Step {
-			losses = append(losses, float64(row.TotalLoss-row.L1Loss)) // only the no-aug phase has the L1 loss
+			losses = append(losses, float64(row.TotalLoss-row.L1Loss)) // the L1 loss may begin late in the run
 		}
 	}
 	third := max(1, len(losses)/3)

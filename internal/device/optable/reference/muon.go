@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"cmp"
 	"goyolox/internal/device"
 )
 
@@ -13,7 +14,7 @@ func (m *machine) muon(op device.Update, o device.Muon, updates float64, weights
 	oldMean, oldSquare := m.floats(op.Buffers[0], op.Params), m.floats(op.Buffers[1], op.Params)
 
 	// AdamW moves everything, and then each matrix's values are replaced.
-	m.adamW(op, device.AdamW(o), updates, weights, grads)
+	m.adamW(op, device.AdamW{WeightDecay: o.WeightDecay}, updates, weights, grads)
 	for _, matrix := range op.Matrices {
 		first, end := matrix.First, matrix.First+matrix.Count()
 		mean := oldMean[first:end]
@@ -22,7 +23,7 @@ func (m *machine) muon(op device.Update, o device.Muon, updates float64, weights
 			mean[i] = device.MuonMomentum*mean[i] + (1-device.MuonMomentum)*g
 			direction.values[i] = device.MuonMomentum*mean[i] + (1-device.MuonMomentum)*g
 		}
-		stepScale := device.MuonStepSize * math.Sqrt(float64(max(matrix.Rows, matrix.Columns)))
+		stepScale := cmp.Or(o.StepSize, device.MuonStepSize) * math.Sqrt(float64(max(matrix.Rows, matrix.Columns)))
 		for i, v := range orthogonalize(direction).values {
 			weights[first+i] = oldWeights[first+i]*(1-rate*float64(o.WeightDecay)) - rate*stepScale*v
 		}

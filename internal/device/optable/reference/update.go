@@ -49,7 +49,7 @@ func (m *machine) update(op device.Update) {
 		m.muon(op, o, float64(verdict.Updates), state[:op.Params], grads)
 	}
 	for i := op.Params; i < count; i++ {
-		state[i] += device.NormMomentum * (grads[i]*float64(op.Scale) - state[i])
+		state[i] += op.Momentum() * (grads[i]*float64(op.Scale) - state[i])
 	}
 	decay := op.EMADecay * (1 - math.Exp(-float64(verdict.Updates)/op.Ramp()))
 	for i := range ema {
