@@ -22,7 +22,7 @@ typedef float element;
 
 // Every kernel is a function of one task, and the tasks of one step run in any order on any thread.
 #define KERNELS(X)                                                                                                     \
-    X(focus) X(pack) X(balance)                                                                                        \
+    X(focus) X(pack) X(balance) X(dense_coarse)                                                                        \
     X(dense_forward) X(dense_backward) X(strided_backward) X(sparse_backward) X(sum_partials)                          \
     X(winograd_weights) X(winograd_transform) X(winograd_multiply) X(winograd_weight_gradient) X(winograd_chunk)       \
     X(depthwise_forward) X(depthwise_backward) X(stem_forward) X(stem_backward)                                        \
@@ -103,6 +103,8 @@ typedef struct {
     bool add;
     int chunk, tile;                // in pixels, or in rows if depthwise or the stem
     int channel_block, depth_block; // of y.c, and of size * size * x.c
+    PTR(float) coarse;              // [pixels / 4][y.c]: the products of x's first channels, if those were upsampled
+    int coarse_depth;               // how many they are
     fusion fused;
 } conv_args;
 

@@ -136,6 +136,25 @@ INLINE product weighted(const factor_block *rows, const float *weights, ptrdiff_
                      .b_panel = words * PANEL};
 }
 
+// A 1x1 convolution commutes with upsampling. So the channels that were upsampled are multiplied at their own size,
+// which is x here, in a quarter of the time. A task is a tile. Only for the levels whose elements are factors.
+KERNEL(dense_coarse) {
+    const conv_args *a = args;
+    const factor_block rows = factors_of(&a->x, part_of(pixels_of(&a->x), a->tile, task), (span){0, a->x.c});
+    product p = weighted(&rows, a->weights, a->depth_block, 0, (span){0, a->y.c});
+    p.c = a->coarse + rows.pixels.first * a->y.c, p.c_row = a->y.c;
+    multiply(&p);
+}
+
+// Starts a tile's sums from those products.
+OUTLINE void upsample_sums(const conv_args *a, span tile, span channels, float *sums, ptrdiff_t stride) {
+    position p = position_of(&a->y, tile.first);
+    for (int i = 0; i < length(tile); i++, advance(&a->y, &p)) {
+        const ptrdiff_t pixel = (p.image * a->y.h + p.row) / 2 * (a->y.w / 2) + p.column / 2;
+        copy_floats(sums + i * stride, a->coarse + pixel * a->y.c + channels.first, length(channels));
+    }
+}
+
 // Also the data gradient at stride 1, which is a convolution with the backward weights.
 KERNEL(dense_forward) {
     const conv_args *a = args;
@@ -147,7 +166,8 @@ KERNEL(dense_forward) {
     for (ptrdiff_t first = pixels.first; first < pixels.end; first += a->tile) {
         span tile = {first, least(first + a->tile, pixels.end)};
         block result = result_block(&a->fused, &a->y, tile, channels, sums + a->tile * sum_stride);
-        for (int k = 0; k < depth; k += a->depth_block) {
+        if (PAIRED && a->coarse) upsample_sums(a, tile, channels, sums, sum_stride);
+        for (int k = a->coarse_depth; k < depth; k += a->depth_block) {
             span part = {k, least(k + a->depth_block, depth)};
             factor_block patches = factors_in(scratch, a->depth_block, tile, part);
             if (a->size == 1 && sizeof(element) == sizeof(factor)) patches = factors_of(&a->x, tile, part);

@@ -42,7 +42,7 @@ INLINE vec pair_neighbours(uvec first, uvec second) {
 #endif
 }
 
-// Rows of floats, and where their words go. Each column is multiplied by its balance first.
+// Rows of floats, and where their words go. If there is a balance, each column is multiplied by its own first.
 typedef struct {
     float *to;
     const float *from, *balance;
@@ -50,13 +50,13 @@ typedef struct {
     int columns; // a multiple of 8
 } rows_to_fix;
 
-INLINE void fix_some_rows(const int rows, const rows_to_fix *r, int first) {
+INLINE void fix_some_rows(const int rows, const bool balances, const rows_to_fix *r, int first) {
     const ptrdiff_t stride = r->stride, to_stride = r->to_stride, columns = r->columns;
     const float *from = r->from + first * stride;
     float *to = r->to + first * to_stride;
     vec squares[LANES] = {0};
     for (int c = 0; c < columns; c += LANES) {
-        const vec balance = load_channels(r->balance + c, columns - c);
+        const vec balance = balances ? load_channels(r->balance + c, columns - c) : splat(1);
         EACH(i, rows) {
             const vec v = load_channels(from + i * stride + c, columns - c) * balance;
             squares[i] += v * v;
@@ -66,7 +66,8 @@ INLINE void fix_some_rows(const int rows, const rows_to_fix *r, int first) {
     store(units, units_of(sum_each(squares)));
     store(per_unit, 1 / load(units));
     for (int c = 0; c < columns; c += 2 * LANES) { // the last vectors may reach past the row, and their words do too
-        const vec balance[2] = {load(r->balance + c), load(r->balance + c + LANES)};
+        vec balance[2];
+        EACH(j, 2) balance[j] = balances ? load(r->balance + c + j * LANES) : splat(1);
         EACH(i, rows) {
             uvec fixed[2];
             EACH(j, 2) fixed[j] = to_fixed(load(from + i * stride + c + j * LANES) * balance[j], splat(per_unit[i]));
@@ -77,13 +78,18 @@ INLINE void fix_some_rows(const int rows, const rows_to_fix *r, int first) {
     EACH(i, rows) to[i * to_stride + columns / 2] = units[i];
 }
 
-// Converts a matrix whose lines are its rows.
-OUTLINE void fix_rows(const rows_to_fix *r, int rows) {
+INLINE void fix_all_rows(const bool balances, const rows_to_fix *r, int rows) {
     enum { MANY = LANES == 16 ? 12 : 4 };
     int row = 0;
-    for (; row + MANY <= rows; row += MANY) fix_some_rows(MANY, r, row);
-    for (; row + 3 <= rows; row += 3) fix_some_rows(3, r, row);
-    for (; row < rows; row++) fix_some_rows(1, r, row);
+    for (; row + MANY <= rows; row += MANY) fix_some_rows(MANY, balances, r, row);
+    for (; row + 3 <= rows; row += 3) fix_some_rows(3, balances, r, row);
+    for (; row < rows; row++) fix_some_rows(1, balances, r, row);
+}
+
+// Converts a matrix whose lines are its rows.
+OUTLINE void fix_rows(const rows_to_fix *r, int rows) {
+    if (r->balance) fix_all_rows(true, r, rows);
+    else fix_all_rows(false, r, rows);
 }
 
 // Converts a matrix whose lines are its columns, in whole vectors. An odd last row is paired with zeros.

@@ -28,6 +28,7 @@ type programBuilder struct {
 	args  []byte
 	err   error
 
+	previous                   device.Op // the op before the current one
 	op, sharedUsed             int
 	sharedBytes, scratchFloats int
 }
@@ -82,6 +83,7 @@ func (p *programBuilder) addOps(ops []device.Op) {
 			continue
 		}
 		p.addOp(op, partner)
+		p.previous = ops[i]
 	}
 }
 

@@ -44,6 +44,7 @@ func (p *programBuilder) conv(op device.Conv, partner device.Op) {
 	case p.level.suitsWinograd(op.Weights.Filter, C.LAYOUT_FORWARD, op.Y):
 		p.winogradForward(&args, op.Weights)
 	default:
+		p.multiplyCoarse(&args, op)
 		p.denseForward(&args)
 	}
 	if norm, ok := partner.(device.Norm); ok {
@@ -76,6 +77,21 @@ func (p *programBuilder) channelBlock(channels, tasks int) int {
 func pixelChunk(args *C.conv_args, chunks int) int {
 	worthwhile := taskFloats / int(args.x.c+args.y.c)
 	return sharedPart(pixels(args.y), max(parts(pixels(args.y), chunks), worthwhile, tilePixels), 2)
+}
+
+// multiplyCoarse emits dense_coarse, if the op before has upsampled the first channels of a 1x1 convolution's input.
+func (p *programBuilder) multiplyCoarse(args *C.conv_args, op device.Conv) {
+	up, ok := p.previous.(device.Upsample)
+	if !ok || !bool(p.level.c.paired) || op.Weights.Size != 1 || up.Y.C >= op.X.C || up.Y != op.X.Slice(0, up.Y.C) {
+		return
+	}
+	// up.X may share memory with what this op writes, but the step that reads it comes first.
+	args.coarse, args.coarse_depth = p.shared(4*up.X.Pixels()*op.Y.C), C.int(up.X.C)
+	coarse := *args
+	coarse.x, coarse.depth_block = tensor(up.X), args.x.c
+	tile := sharedPart(up.X.Pixels(), tilePixels/2, 2)
+	coarse.tile = C.int(tile)
+	emit(p, C.KERNEL_dense_coarse, parts(up.X.Pixels(), tile), coarse)
 }
 
 func (p *programBuilder) denseForward(args *C.conv_args) {

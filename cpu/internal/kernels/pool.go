@@ -62,10 +62,12 @@ func (p *Pool) Workspace(ops []device.Op) int {
 	b := p.newBuilder(0)
 	b.sizing = true
 	for i := range ops {
-		b.addOps(ops[i : i+1])
+		previous := b.previous
 		if i+1 < len(ops) && device.Fusable(ops[i], ops[i+1]) {
 			b.addOps(ops[i : i+2])
 		}
+		b.previous = previous
+		b.addOps(ops[i : i+1])
 	}
 	return b.workspaceBytes()
 }

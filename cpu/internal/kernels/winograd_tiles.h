@@ -29,20 +29,22 @@ typedef struct {
     float *points;
     ptrdiff_t stride; // between points
     span channels;
+    const float *balance; // if set, a factor for each channel of the inputs
     bool add;
 } tile_job;
 
-INLINE void scatter_tile(const int scheme, const int transform, const tile_job *t) {
+INLINE void scatter_tile(const int scheme, const int transform, const bool balances, const tile_job *t) {
     const ptrdiff_t stride = t->stride, later = t->later;
     const span channels = t->channels;
     const int side = transform == INPUTS ? line_inputs(scheme) : line_outputs(scheme), count = line_points(scheme);
     for (int next = channels.first; next < channels.end; next += LANES) {
         const int c = within(next, channels.end);
+        const vec balance = balances ? load_channels(t->balance + c, channels.end - c) : splat(1);
         vec half[MAX_POINTS][MAX_POINTS], in[MAX_POINTS], out[MAX_POINTS];
         for (int j = 0; j < side; j++) {
             EACH(i, side) {
                 __builtin_prefetch(t->pixels[i * side + j] + c + later, 0, 2);
-                in[i] = read_channels(t->pixels[i * side + j] + c, channels.end - c);
+                in[i] = read_channels(t->pixels[i * side + j] + c, channels.end - c) * balance;
             }
             if (transform == INPUTS) transform_inputs(scheme, in, out);
             else expand_outputs(scheme, in, out);
@@ -53,7 +55,7 @@ INLINE void scatter_tile(const int scheme, const int transform, const tile_job *
             if (transform == INPUTS) transform_inputs(scheme, half[i], out);
             else expand_outputs(scheme, half[i], out);
             EACH(j, count) {
-                __builtin_prefetch(to + 2 * LINE, 1);
+                if (!balances) __builtin_prefetch(to + 2 * LINE, 1); // else the points stay in scratch
                 store(to, out[j]);
                 to += stride;
             }
@@ -80,10 +82,9 @@ INLINE void gather_tile(const int scheme, const tile_job *t) {
         for (int j = 0; j < side; j++) {
             transform_products(scheme, half[j], out);
             if (t->add) EACH(i, side) out[i] += read_channels(t->pixels[i * side + j] + c, channels.end - c);
-            EACH(i, side) {
-                __builtin_prefetch(t->pixels[i * side + j] + c + later, 1, 2);
-                write_channels(t->pixels[i * side + j] + c, out[i], channels.end - c);
-            }
+            EACH(i, side) __builtin_prefetch(t->pixels[i * side + j] + c + later, 1, 2);
+            if (c + LANES <= channels.end) EACH(i, side) write_all(t->pixels[i * side + j] + c, out[i]);
+            else EACH(i, side) write_channels(t->pixels[i * side + j] + c, out[i], channels.end - c);
         }
     }
 }
@@ -93,13 +94,16 @@ OUTLINE void transform_tile(int scheme, int transform, const tile_job *t) {
         if (scheme == WINOGRAD_SAME) gather_tile(WINOGRAD_SAME, t);
         else if (scheme == WINOGRAD_HALVING) gather_tile(WINOGRAD_HALVING, t);
         else gather_tile(WINOGRAD_DOUBLING, t);
+    } else if (PAIRED && t->balance) {
+        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, INPUTS, true, t);
+        else scatter_tile(WINOGRAD_HALVING, INPUTS, true, t);
     } else if (transform == INPUTS) {
-        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, INPUTS, t);
-        else if (scheme == WINOGRAD_HALVING) scatter_tile(WINOGRAD_HALVING, INPUTS, t);
-        else scatter_tile(WINOGRAD_DOUBLING, INPUTS, t);
+        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, INPUTS, false, t);
+        else if (scheme == WINOGRAD_HALVING) scatter_tile(WINOGRAD_HALVING, INPUTS, false, t);
+        else scatter_tile(WINOGRAD_DOUBLING, INPUTS, false, t);
     } else {
-        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, EXPANSION, t);
-        else scatter_tile(WINOGRAD_DOUBLING, EXPANSION, t);
+        if (scheme == WINOGRAD_SAME) scatter_tile(WINOGRAD_SAME, EXPANSION, false, t);
+        else scatter_tile(WINOGRAD_DOUBLING, EXPANSION, false, t);
     }
 }
 
@@ -124,6 +128,7 @@ INLINE void scatter_row(const winograd_args *a, int transform, tile_row r, tile_
     const int margin = transform == INPUTS ? line_start(a->scheme, 0) : 0, points = line_points(a->scheme) * line_points(a->scheme);
     const bool fixes = PAIRED && a->fixed_inputs;
     job->later = pitch * map.stride * most(1, 64 / map.c);
+    job->balance = fixes ? a->balance : NULL;
     job->stride = fixes ? tile_stride(map.c) : m->point;
     const map_view image = {pixel_at(&map, r.image, 0, 0), map.h, map.w, map.w * map.stride, map.stride};
     float *row = m->at + r.first * m->row;
@@ -131,7 +136,7 @@ INLINE void scatter_row(const winograd_args *a, int transform, tile_row r, tile_
         locate_square(&image, r.row * pitch + margin, i * pitch + margin, side, (element *)scratch, job->pixels);
         job->points = fixes ? scratch + a->room : row;
         transform_tile(a->scheme, transform, job);
-        if (fixes) fix_rows(&(rows_to_fix){row, job->points, a->balance, m->point, job->stride, map.c}, points);
+        if (fixes) fix_rows(&(rows_to_fix){row, job->points, NULL, m->point, job->stride, map.c}, points);
     }
 }
 

@@ -58,6 +58,7 @@ func convCases() []Case {
 		cases = append(cases, l.forward(), l.backward(false))
 	}
 	cases = append(cases, Dense(1, 1, 24, 19, Size{2, 29, 31}).sparseBackward(false), Dense(1, 1, 64, 1, Size{1, 4, 3}).sparseBackward(true))
+	cases = append(cases, Dense(1, 1, 40, 24, Size{2, 6, 10}).afterUpsampling(16), Dense(1, 1, 48, 72, Size{1, 14, 18}).afterUpsampling(24))
 	return append(cases, Dense(3, 1, 8, 16, Size{1, 5, 5}).brokenForward(), Depthwise(1, 8, Size{1, 4, 4}).brokenForward())
 }
 
@@ -138,6 +139,16 @@ func (l Layer) backward(accumulate bool) Case {
 	return Case{Op: "ConvBackward", Shape: l.String() + note(accumulate, "accumulating"), build: func(r *rig.Rig) {
 		s := l.output()
 		r.Do(l.convBackward(r, r.Tensor(s.N, s.H, s.W, l.Out, r.Normal(0, 1)), accumulate))
+	}}
+}
+
+// afterUpsampling has that many of its input's channels upsampled by the op before, as in the neck.
+func (l Layer) afterUpsampling(channels int) Case {
+	return Case{Op: "Upsample+Conv", Shape: l.String(), build: func(r *rig.Rig) {
+		op := l.conv(r, r.Normal(0.5, 1))
+		small := r.Tensor(l.Input.N, l.Input.H/2, l.Input.W/2, channels, r.Normal(0, 1))
+		r.Output("Y", op.Y, l.Out)
+		r.Do(device.Upsample{X: small, Y: r.Scratch(op.X.Slice(0, channels))}, op)
 	}}
 }
 
