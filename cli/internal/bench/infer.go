@@ -126,5 +126,17 @@ func (c *Inference) compute(network *infer.Network, model *graph.Model, n length
 	if chain.Err != nil {
 		return 0, chain.Err
 	}
-	return saturate(n.timed, lanes, network.Submit, collect)
+	if c.Device.Traits().Asynchronous {
+		return saturate(n.timed, lanes, network.Submit, collect)
+	}
+	// Each batch ends before the next begins, so the result can be their median, as a peer's is.
+	times := make([]time.Duration, n.timed)
+	for i := range times {
+		seconds, err := saturate(1, 1, network.Submit, collect)
+		if err != nil {
+			return 0, err
+		}
+		times[i] = time.Duration(seconds * float64(time.Second))
+	}
+	return spreadOf(times).Median, nil
 }
