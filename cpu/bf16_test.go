@@ -33,6 +33,14 @@ func TestWinogradInFixedPointRoundsLessThanBF16(t *testing.T) {
 	})
 }
 
+// A value that is alone in its line is as large as fixed point allows, and the inner product adds two of those.
+func TestWinogradInFixedPointDoesNotOverflow(t *testing.T) {
+	eachLevel(t, []device.Type{device.BF16}, func(t *testing.T, precision device.Type) {
+		c := optable.Dense(3, 1, 32, 8, optable.Size{N: 1, H: 8, W: 8}).LoneValuesCase()
+		checkAll(t, openIn(t, precision, 1), reference.New(device.F32, 4), []optable.Case{c})
+	})
+}
+
 // The levels with AVX-512 look SiLU up in tables. With a scale of 1 and no shift, BatchNorm's gradients show its slope.
 func TestSiLUAndItsSlopeAreRightOnEveryPiece(t *testing.T) {
 	const channels = 4096

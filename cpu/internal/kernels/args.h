@@ -122,8 +122,11 @@ enum { WINOGRAD_SAME, WINOGRAD_HALVING, WINOGRAD_DOUBLING };
 
 enum { WINOGRAD_FILTERS = 36 }; // transformed matrices of weights
 
+// What follows the words of a line in fixed point. Lines that sum over tiles have only the unit.
+enum { UNIT_WORD, OFFSET_WORD, TRAILING_WORDS };
+
 // The floats in one panel of a transformed filter in fixed point.
-static inline ptrdiff_t fixed_panel_floats(int depth, int panel) { return (ptrdiff_t)(depth / 2 + 1) * panel; }
+static inline ptrdiff_t fixed_panel_floats(int depth, int panel) { return (ptrdiff_t)(depth / 2 + TRAILING_WORDS) * panel; }
 
 // One matrix for each point of a transformed tile.
 typedef struct {

@@ -2,29 +2,42 @@
 // Its dot product is as fast, and rounds about ten times less, which leaves room for the transforms to magnify that.
 //
 // A sum multiplies a line of one matrix with a line of the other. Each line is scaled to a Euclidean norm under 2^15,
-// so by Cauchy and Schwarz no sum overflows. A line is stored as words of two integers, and then one float: its unit.
+// so by Cauchy and Schwarz no sum overflows. A line is stored as words of two integers, and then its unit, as a float.
 #pragma once
 #include "dot.h"
 
 #ifdef SIMD_AVX512_BF16
 // With the intrinsic, GCC copies every sum to another register and back.
-INLINE vec add_fixed_dot(vec sum, const float *a, vec b) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(splat_word(a)));
+INLINE vec add_fixed_dots(vec sum, vec a, vec b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
     return sum;
 }
 #else
-INLINE vec add_fixed_dot(vec sum, const float *a, vec b) {
-    int16_t pair[2];
-    memcpy(pair, a, sizeof pair);
-    return (vec)((ivec)sum + ((ivec)((uvec)b << 16) >> 16) * pair[0] + ((ivec)b >> 16) * pair[1]);
+INLINE ivec low_halves(vec words) { return (ivec)((uvec)words << 16) >> 16; }
+INLINE vec add_fixed_dots(vec sum, vec a, vec b) {
+    return (vec)((uvec)sum + (uvec)(low_halves(a) * low_halves(b)) + (uvec)(((ivec)a >> 16) * ((ivec)b >> 16)));
 }
 #endif
+
+// Of each whole group of words in a line, fixed_product.h crosses the first six, two by two. The other two go the plain way,
+// which keeps the multipliers and the adders equally busy.
+enum { WORD_GROUP = 8, CROSSED_WORDS = 6 };
+
+// Moves the second word of each crossed two to the first's lane, and clears the other lanes. `first` is the first lane's word.
+INLINE vec crossed_partners(vec words, int first, int in_line) {
+    typedef uint64_t twos __attribute__((vector_size(4 * LANES)));
+    const ivec word = lane_numbers() + first;
+    return (vec)((ivec)((twos)words >> 32) & ((word & (WORD_GROUP - 1)) < CROSSED_WORDS) & (word < in_line / WORD_GROUP * WORD_GROUP));
+}
 
 // The units of lines with these sums of squares. A value that is not finite gives a unit, and so sums, that are not.
 INLINE vec units_of(vec squares) {
     const float norm = 32000, smallest = 1e-30f; // the squares of values under 1e-19 were flushed to zero
     return vsqrt(squares + smallest) * (1 / norm);
 }
+
+// The same where an integer is added to one of another line, and so must stay under 2^14. `largest` bounds each square.
+INLINE vec units_for_adding(vec squares, vec largest) { return units_of(squares + vmax(4 * largest - squares, splat(0))); }
 
 // Leaves the nearest integer in the low 16 bits of each lane.
 INLINE uvec to_fixed(vec v, vec per_unit) { return (uvec)(v * per_unit + 0x1.8p23f); }
@@ -62,9 +75,12 @@ INLINE void fix_some_rows(const int rows, const bool balances, const rows_to_fix
             squares[i] += v * v;
         }
     }
+    vec largest[LANES];
+    EACH(i, LANES) largest[i] = squares[i];
     float units[LANES], per_unit[LANES];
-    store(units, units_of(sum_each(squares)));
+    store(units, units_for_adding(reduce_each(SUM, squares), reduce_each(MAXIMUM, largest)));
     store(per_unit, 1 / load(units));
+    vec products[LANES] = {0};
     for (int c = 0; c < columns; c += 2 * LANES) { // the last vectors may reach past the row, and their words do too
         vec balance[2];
         EACH(j, 2) balance[j] = balances ? load(r->balance + c + j * LANES) : splat(1);
@@ -72,10 +88,17 @@ INLINE void fix_some_rows(const int rows, const bool balances, const rows_to_fix
             uvec fixed[2];
             EACH(j, 2) fixed[j] = to_fixed(load(from + i * stride + c + j * LANES) * balance[j], splat(per_unit[i]));
             __builtin_prefetch(to + i * to_stride + (c + columns) / 2 + LINE, 1);
-            store(to + i * to_stride + c / 2, pair_neighbours(fixed[0], fixed[1]));
+            const vec words = pair_neighbours(fixed[0], fixed[1]);
+            store(to + i * to_stride + c / 2, words);
+            products[i] = add_fixed_dots(products[i], words, crossed_partners(words, c / 2, columns / 2));
         }
     }
-    EACH(i, rows) to[i * to_stride + columns / 2] = units[i];
+    int32_t offsets[LANES];
+    store((float *)offsets, (vec)(-(uvec)reduce_each(INTEGER_SUM, products)));
+    EACH(i, rows) {
+        to[i * to_stride + columns / 2 + UNIT_WORD] = units[i];
+        memcpy(to + i * to_stride + columns / 2 + OFFSET_WORD, offsets + i, sizeof *offsets);
+    }
 }
 
 INLINE void fix_all_rows(const bool balances, const rows_to_fix *r, int rows) {

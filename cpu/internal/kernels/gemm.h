@@ -32,7 +32,7 @@ static const entry_type FACTORS = PAIRED ? BF16_PAIRS : FLOATS;
 //   A(i, k) = a[i * a_row + k * a_step]
 //   B(k, j) = b[j / PANEL * b_panel + k * b_step + j % PANEL], readable up to a whole vector of columns
 //   C(i, j) = c[i * c_row + j], with a multiple of 4 columns
-// With FIXED_PAIRS, the units of A's rows and B's columns are at k = depth.
+// With FIXED_PAIRS, a_row is 1, and the units of A's rows and B's columns are at k = depth.
 // If a_step is 1, the sums can start from or end in elements, at result[i * result_row + j]. See aim_at.
 typedef struct {
     int rows, columns, depth;
@@ -63,6 +63,11 @@ INLINE void aim_at(product *p, element *result, ptrdiff_t row, bool add, bool fi
 #endif
 }
 
+// Leaves the bytes that each of that many tiles fetches.
+INLINE void share_upcoming(product *p, int tiles) {
+    EACH(i, 2) if (p->next[i].bytes) p->next[i].bytes = (int)(p->next[i].bytes / LINE_BYTES + tiles - 1) / tiles * LINE_BYTES;
+}
+
 INLINE void fetch_upcoming(product *p) {
     EACH(i, 2) {
         const char *at = p->next[i].at, *end = at + p->next[i].bytes;
@@ -72,7 +77,7 @@ INLINE void fetch_upcoming(product *p) {
 }
 
 INLINE vec add_product(const entry_type entries, vec sum, const float *a, vec b) {
-    return entries == FIXED_PAIRS ? add_fixed_dot(sum, a, b) : entries == BF16_PAIRS ? add_dot(sum, a, b) : sum + *a * b;
+    return entries == FIXED_PAIRS ? add_fixed_dots(sum, splat_word(a), b) : entries == BF16_PAIRS ? add_dot(sum, a, b) : sum + *a * b;
 }
 
 // Only a tile's last vector may be short of columns.
@@ -141,7 +146,7 @@ INLINE void multiply_entries(const int vectors, const entry_type entries, produc
 }
 
 INLINE void multiply_strip(const int vectors, product *p) {
-    if (PAIRED && p->entries == FIXED_PAIRS) multiply_entries(vectors, FIXED_PAIRS, p);
+    if (PAIRED && p->entries == FIXED_PAIRS) multiply_columns(vectors, true, FIXED_PAIRS, p);
     else if (PAIRED && p->entries == BF16_PAIRS) multiply_entries(vectors, BF16_PAIRS, p);
     else multiply_entries(vectors, FLOATS, p);
 }
@@ -156,7 +161,7 @@ OUTLINE void multiply(const product *whole) {
     const int tiles = most(1, whole->rows / height) * parts(whole->columns, height == TILE_ROWS ? PANEL : 2 * PANEL) *
                       parts(whole->depth, depth_block);
     product p = *whole; // one tile's width, and its share of what comes next
-    EACH(i, 2) if (p.next[i].bytes) p.next[i].bytes = (int)(p.next[i].bytes / LINE_BYTES + tiles - 1) / tiles * LINE_BYTES;
+    share_upcoming(&p, tiles);
     for (int k = 0; k < whole->depth; k += depth_block) {
         p.depth = least(depth_block, whole->depth - k);
         p.units = whole->depth - k;

@@ -87,7 +87,7 @@ func (w *winograd) findFilters(weights device.Weights, layout C.int) {
 func (w *winograd) needRoom(used, gathered int) {
 	w.room = C.ptrdiff_t(roundUp(used, C.LINE))
 	group := int(w.group)
-	byRows := group * tileStride(w.ins/2+1)
+	byRows := group * tileStride(w.ins/2+C.TRAILING_WORDS)
 	byColumns := (parts(group, 2) + 1) * (tileStride(w.ins) + tileStride(w.outs))
 	points := (w.points + 1) * tileStride(w.ins)
 	results := gathered * tileSide * tileSide * tileStride(w.outs)
@@ -97,7 +97,7 @@ func (w *winograd) needRoom(used, gathered int) {
 // inputColumns is the floats in a row of the inputs' matrices.
 func (w *winograd) inputColumns() int {
 	if w.fixed_inputs {
-		return w.ins/2 + 1
+		return w.ins/2 + C.TRAILING_WORDS
 	}
 	return w.ins
 }

@@ -2,7 +2,7 @@
 //   forward   [outs / PANEL][tap][in][PANEL]
 //   backward  [ins / PANEL][slot][out][PANEL], with the taps in the order that the data gradient meets them
 // For the dot product each entry is a pair, of consecutive ins or outs.
-// A filter that is packed transformed has one matrix in fixed point instead: [point][outs / PANEL][in / 2, and units][PANEL].
+// A filter that is packed transformed has one matrix in fixed point instead: [point][outs / PANEL][in / 2, units and offsets][PANEL].
 #pragma once
 #include "winograd_filters.h"
 

@@ -169,10 +169,15 @@ INLINE float sum_lanes(vec v) {
 INLINE vec even_lanes(vec low, vec high) { return __builtin_shufflevector(low, high, EVEN_LANES); }
 INLINE vec odd_lanes(vec low, vec high) { return __builtin_shufflevector(low, high, ODD_LANES); }
 
-// Lane i of the result is the sum of v[i]'s lanes. v is overwritten.
-INLINE vec sum_each(vec v[LANES]) {
+typedef enum { SUM, INTEGER_SUM, MAXIMUM } reduction;
+
+// Lane i of the result comes from all of v[i]'s lanes. v is overwritten.
+INLINE vec reduce_each(const reduction kind, vec v[LANES]) {
     EACH(level, __builtin_ctz(LANES))
-        EACH(i, LANES / 2 >> level) v[i] = even_lanes(v[2 * i], v[2 * i + 1]) + odd_lanes(v[2 * i], v[2 * i + 1]);
+        EACH(i, LANES / 2 >> level) {
+            const vec even = even_lanes(v[2 * i], v[2 * i + 1]), odd = odd_lanes(v[2 * i], v[2 * i + 1]);
+            v[i] = kind == SUM ? even + odd : kind == MAXIMUM ? vmax(even, odd) : (vec)((uvec)even + (uvec)odd);
+        }
     return v[0];
 }
 

@@ -5,6 +5,7 @@
 // The backward pass is the data gradient's own convolution. Its result is linear in the transformed filter, so
 // that filter's gradient is the transformed dy, which is at hand, times the expansion of x.
 #pragma once
+#include "fixed_product.h"
 #include "winograd_tiles.h"
 
 // Takes this batch's products out of the matrices, and puts the next batch in. A task is a run of tiles and a
@@ -107,14 +108,18 @@ INLINE void multiply_point(const winograd_args *a, const point_operands o[2], in
         .c = m->at + sum * m->point + tiles.first * m->row + channels.first, .c_row = m->row, .add = add,
     };
     if (a->prefetch) p.next[0] = floats_at(o[1].inputs, length(tiles) * v->row);
-    if (a->prefetch) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
-    if (PAIRED) p.entries = FIXED_PAIRS, p.depth /= 2;
-    if (PAIRED && !a->fixed_inputs) {
+    if (!PAIRED) {
+        if (a->prefetch) p.next[1] = floats_at(o[1].weights, parts(length(channels), PANEL) * u->row);
+        multiply(&p);
+        return;
+    }
+    p.depth /= 2;
+    if (!a->fixed_inputs) {
         float *fixed = scratch + a->room;
-        p.a = fixed, p.a_row = tile_stride(p.depth + 1);
+        p.a = fixed, p.a_row = tile_stride(p.depth + TRAILING_WORDS);
         fix_rows(&(rows_to_fix){fixed, o[0].inputs, a->balance, p.a_row, v->row, a->from.c}, p.rows);
     }
-    multiply(&p);
+    multiply_fixed(&p, o[1].weights);
 }
 
 OUTLINE void multiply_sum(const winograd_args *a, int sum, span tiles, span channels, float *scratch) {

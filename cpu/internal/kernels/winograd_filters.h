@@ -55,20 +55,34 @@ INLINE void point_row(const bool strided, const int row, float *const taps[9], p
     transform_filter(strided, false, line, points);
 }
 
+// Completes a panel in fixed point: see fixed_product.h.
+OUTLINE void write_offsets(float *panel, int words) {
+    vec products[2] = {0};
+    for (int group = 0; group + WORD_GROUP <= words; group += WORD_GROUP)
+        EACH(two, CROSSED_WORDS / 2) EACH(j, 2) {
+            const float *first = panel + (group + 2 * two) * PANEL + j * LANES;
+            products[j] = add_fixed_dots(products[j], load(first), load(first + PANEL));
+        }
+    EACH(j, 2) store(panel + (words + OFFSET_WORD) * PANEL + j * LANES, (vec)-(uvec)products[j]);
+}
+
 // Transforms a panel into fixed point. Working each point out twice is quicker than storing it as a float.
 INLINE void fix_panel(const bool strided, float *const taps[9], int depth, float *to, ptrdiff_t stride) {
     EACH(row, FILTER_POINTS) {
         vec per_unit[2][FILTER_POINTS], first[FILTER_POINTS], second[FILTER_POINTS];
         float *points = to + row * FILTER_POINTS * stride;
         for (int half = 0; half < 2; half++) {
-            vec squares[FILTER_POINTS] = {0};
+            vec squares[FILTER_POINTS] = {0}, largest[FILTER_POINTS] = {0};
             for (ptrdiff_t k = 0; k < depth; k++) {
                 point_row(strided, row, taps, k * PANEL + half * LANES, first);
-                EACH(j, FILTER_POINTS) squares[j] += first[j] * first[j];
+                EACH(j, FILTER_POINTS) {
+                    const vec square = first[j] * first[j];
+                    squares[j] += square, largest[j] = vmax(largest[j], square);
+                }
             }
             EACH(j, FILTER_POINTS) {
-                const vec units = units_of(squares[j]);
-                store(points + j * stride + depth / 2 * PANEL + half * LANES, units);
+                const vec units = units_for_adding(squares[j], largest[j]);
+                store(points + j * stride + (depth / 2 + UNIT_WORD) * PANEL + half * LANES, units);
                 per_unit[half][j] = 1 / units;
             }
         }
@@ -82,5 +96,6 @@ INLINE void fix_panel(const bool strided, float *const taps[9], int depth, float
                     store(word, pair_lanes(to_fixed(first[j], per_unit[half][j]), to_fixed(second[j], per_unit[half][j])));
                 }
             }
+        for (int j = 0; j < FILTER_POINTS; j++) write_offsets(points + j * stride, depth / 2);
     }
 }
