@@ -81,7 +81,7 @@ func largeCases() []optable.Case {
 		optable.Dense(3, 2, 72, 40, size(2, 10, 22)),
 		optable.Dense(3, 1, 40, 104, size(6, 20, 21)), // enough tiles for each of three threads to take its own
 		optable.Dense(3, 2, 64, 72, size(7, 34, 34)),
-		optable.Dense(3, 1, 296, 8, size(1, 5, 5)),   // deeper than one block of a product
+		optable.Dense(3, 1, 296, 8, size(1, 5, 5)),   // a deep product, with words left over
 		optable.Depthwise(1, 40, size(1, 53, 5)),     // an odd number of rows, in three bands
 		optable.Dense(1, 1, 616, 8, size(1, 21, 21)), // an odd number of pixels, in two chunks
 		optable.Depthwise(1, 72, size(1, 28, 30)),
