@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"goyolox/internal/testutil/ranktest"
+	"goyolox/internal/testutil/testenv"
 )
 
 func startEndlessJob(t *testing.T, c *cluster) []*ranktest.Process {
@@ -42,13 +43,15 @@ func TestOneBrokenLinkEndsTheJob(t *testing.T) {
 
 // No variable is set. Two hosts have one home folder, and the third has its own.
 func TestProcessWithoutTheTokenIsRefused(t *testing.T) {
+	env := testenv.Tool(t, "env")
 	c := newCluster(t, 3)
 	ours, theirs := t.TempDir(), t.TempDir()
 	outs := folders(t, 3)
 	outs[0] = copyOf(t, stoppedRun(t))
 	address := c.address(0)
 	startIn := func(host, rank int, home string) *ranktest.Process {
-		return c.start(host, []string{"env", "GOYOLOX_TOKEN=", "XDG_CONFIG_HOME=" + home}, train(outs[host], "--resume"), machine(rank, 2, address))
+		withoutToken := []string{env, "GOYOLOX_TOKEN=", "XDG_CONFIG_HOME=" + home}
+		return c.start(host, withoutToken, train(outs[host], "--resume"), machine(rank, 2, address))
 	}
 	first := startIn(0, 0, ours)
 	startIn(2, 1, theirs).Exits(2, "refused rank 1's token", filepath.Join(theirs, "goyolox", "token"), "GOYOLOX_TOKEN")
