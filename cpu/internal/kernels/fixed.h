@@ -3,6 +3,7 @@
 //
 // A sum multiplies a line of one matrix with a line of the other. Each line is scaled to a Euclidean norm under 2^15,
 // so by Cauchy and Schwarz no sum overflows. A line is stored as words of two integers, and then its unit, as a float.
+// One that fixed_product.h multiplies has its offset after that.
 #pragma once
 #include "dot.h"
 

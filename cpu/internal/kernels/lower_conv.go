@@ -10,8 +10,8 @@ import "goyolox/internal/device"
 
 // The sizes of tiles. The operands of one tile should fill about half of a second-level cache of 512 KiB.
 const (
-	tilePixels    = 96 // a multiple of every level's rows of registers
-	tileMultiple  = 12
+	tilePixels    = 96  // at most; a multiple of every level's rows of registers
+	tileMultiple  = 12  // of the pixels in a shorter tile, so that few rows are left over
 	blockChannels = 256 // of the result, or of its gradient
 	blockDepth    = 288 // values of a patch
 
