@@ -103,8 +103,8 @@ typedef struct {
     bool add;
     int chunk, tile;                // in pixels, or in rows if depthwise or the stem
     int channel_block, depth_block; // of y.c, and of size * size * x.c
-    PTR(float) coarse;              // [pixels / 4][y.c]: the products of x's first channels, if those were upsampled
-    int coarse_depth;               // how many they are
+    PTR(float) coarse;              // [pixels / 4][y.c]: the sums over x's upsampled channels, from dense_coarse; may be absent
+    int coarse_depth;               // the number of those channels, which are x's first
     fusion fused;
 } conv_args;
 

@@ -136,8 +136,9 @@ INLINE product weighted(const factor_block *rows, const float *weights, ptrdiff_
                      .b_panel = words * PANEL};
 }
 
-// A 1x1 convolution commutes with upsampling. So the channels that were upsampled are multiplied at their own size,
-// which is x here, in a quarter of the time. A task is a tile. Only for the levels whose elements are factors.
+// A 1x1 convolution commutes with upsampling, so upsampled channels can be multiplied on a quarter of the pixels.
+// Here x is the map before upsampling, and depth_block is all of the filter's input channels. A task is a tile.
+// It reads x in place, so it is only for the levels with the bf16 dot product.
 KERNEL(dense_coarse) {
     const conv_args *a = args;
     const factor_block rows = factors_of(&a->x, part_of(pixels_of(&a->x), a->tile, task), (span){0, a->x.c});
@@ -146,7 +147,7 @@ KERNEL(dense_coarse) {
     multiply(&p);
 }
 
-// Starts a tile's sums from those products.
+// Starts a tile's sums from dense_coarse's, upsampled.
 OUTLINE void upsample_sums(const conv_args *a, span tile, span channels, float *sums, ptrdiff_t stride) {
     position p = position_of(&a->y, tile.first);
     for (int i = 0; i < length(tile); i++, advance(&a->y, &p)) {

@@ -20,15 +20,19 @@ INLINE vec add_fixed_dots(vec sum, vec a, vec b) {
 }
 #endif
 
-// Of each whole group of words in a line, fixed_product.h crosses the first six, two by two. The other two go the plain way,
-// which keeps the multipliers and the adders equally busy.
+// Two neighbouring words are "crossed" if they are multiplied by Winograd's inner product: see fixed_product.h.
+// In each whole group of a line's words, the first six are crossed and the last two are multiplied directly,
+// which keeps the multipliers and the adders equally busy. Words after the last whole group are multiplied directly too.
 enum { WORD_GROUP = 8, CROSSED_WORDS = 6 };
 
-// Moves the second word of each crossed two to the first's lane, and clears the other lanes. `first` is the first lane's word.
-INLINE vec crossed_partners(vec words, int first, int in_line) {
-    typedef uint64_t twos __attribute__((vector_size(4 * LANES)));
-    const ivec word = lane_numbers() + first;
-    return (vec)((ivec)((twos)words >> 32) & ((word & (WORD_GROUP - 1)) < CROSSED_WORDS) & (word < in_line / WORD_GROUP * WORD_GROUP));
+// For each two words that are crossed, gives the second in the first's lane. All other lanes are zero.
+// `words` starts at index `first` of a line of `line_words`.
+INLINE vec crossed_partners(vec words, int first, int line_words) {
+    typedef uint64_t double_words __attribute__((vector_size(4 * LANES)));
+    const ivec index = lane_numbers() + first;
+    const ivec crossed = (index & (WORD_GROUP - 1)) < CROSSED_WORDS;
+    const ivec in_whole_group = index < line_words / WORD_GROUP * WORD_GROUP;
+    return (vec)((ivec)((double_words)words >> 32) & crossed & in_whole_group);
 }
 
 // The units of lines with these sums of squares. A value that is not finite gives a unit, and so sums, that are not.
@@ -37,7 +41,8 @@ INLINE vec units_of(vec squares) {
     return vsqrt(squares + smallest) * (1 / norm);
 }
 
-// The same where an integer is added to one of another line, and so must stay under 2^14. `largest` bounds each square.
+// The units of lines for fixed_product.h, which adds two integers in 16 bits. Each must then stay under 2^14, or half the norm.
+// `largest` is at least the square of any value in the line.
 INLINE vec units_for_adding(vec squares, vec largest) { return units_of(squares + vmax(4 * largest - squares, splat(0))); }
 
 // Leaves the nearest integer in the low 16 bits of each lane.
@@ -76,7 +81,7 @@ INLINE void fix_some_rows(const int rows, const bool balances, const rows_to_fix
             squares[i] += v * v;
         }
     }
-    vec largest[LANES];
+    vec largest[LANES]; // a lane's sum of squares is at least each of them
     EACH(i, LANES) largest[i] = squares[i];
     float units[LANES], per_unit[LANES];
     store(units, units_for_adding(reduce_each(SUM, squares), reduce_each(MAXIMUM, largest)));

@@ -3,23 +3,26 @@
 //   a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1
 //
 // It trades a multiplication for two additions, which run on units that would be idle, and in integers it is exact.
-// The last two terms depend on one line alone, and are stored with it as its offset.
+// Here a0 and a1 are neighbouring words of a row, and b0 and b1 those of a column.
+// Each of the last two terms depends on one line alone. Their sum over the line is stored with it, as its offset.
+// A partial sum may wrap around in 32 bits. That does no harm, since the whole sum fits.
 #pragma once
 #include "gemm.h"
 
-enum { FIXED_ROWS = 8 }; // the most in a tile, which is one panel wide
+enum { FIXED_ROWS = 8 }; // the most rows in a tile, which is one panel wide
 
+// Adds words as two 16-bit integers each.
 INLINE vec add_halves(vec a, vec b) {
     typedef uint16_t halves __attribute__((vector_size(4 * LANES)));
     return (vec)((halves)a + (halves)b);
 }
 
-// Word k of each row, the plain way.
+// Adds the products of word k of each row, multiplied directly.
 INLINE void add_word(const int rows, vec sum[FIXED_ROWS][2], const float *const a[FIXED_ROWS], int k, const float *b) {
     EACH(i, rows) EACH(j, 2) sum[i][j] = add_fixed_dots(sum[i][j], splat_word(a[i] + k), load(b + k * PANEL + j * LANES));
 }
 
-// Words k and k + 1 of each row, crossed.
+// Adds (a0 + b1) (a1 + b0), for words k and k + 1 of each row.
 INLINE void add_crossed_words(const int rows, vec sum[FIXED_ROWS][2], const float *const a[FIXED_ROWS], int k, const float *b) {
     EACH(i, rows) EACH(j, 2) {
         const vec first = add_halves(splat_word(a[i] + k), load(b + (k + 1) * PANEL + j * LANES));
@@ -37,10 +40,11 @@ INLINE void skip_words(const int rows, const float *a[FIXED_ROWS], const float *
     *b += count * PANEL;
 }
 
-// From a tile's weights to those that it prefetches: of the next panel to the first-level cache, and of the next product to the
-// second. It takes a quarter of their words, a few in each group, since a burst of prefetches would stall it.
+// The distances, in floats, from a tile's weights to those that it prefetches.
+// A burst of prefetches would stall a tile, so each tile fetches only a quarter of the words of every group.
 typedef struct {
-    ptrdiff_t near, far;
+    ptrdiff_t next_panel;   // goes to the first-level cache
+    ptrdiff_t next_product; // goes to the second
 } weights_ahead;
 
 INLINE void multiply_fixed_tile(const int rows, const product *p, int row, weights_ahead ahead) {
@@ -50,17 +54,17 @@ INLINE void multiply_fixed_tile(const int rows, const product *p, int row, weigh
     float *c = p->c + row * c_row;
     vec sum[FIXED_ROWS][2];
     EACH(i, rows) a[i] = p->a + (row + i) * p->a_row;
-    skip_words(rows, a, &b, 0);
+    skip_words(rows, a, &b, 0); // only to put the addresses in registers
     EACH(i, rows) EACH(j, 2) {
         __builtin_prefetch(c + i * c_row + j * LANES, 1);
         sum[i][j] = (vec)((uvec)splat_word(a[i] + depth + OFFSET_WORD) + (uvec)load(b + (depth + OFFSET_WORD) * PANEL + j * LANES));
     }
     for (int groups = depth / WORD_GROUP; groups > 0; groups--, skip_words(rows, a, &b, WORD_GROUP))
-        EACH(two, CROSSED_WORDS / 2) {
-            if (two < 2) EACH(line, 2) __builtin_prefetch(b + ahead.near + two * PANEL + line * LINE);
-            if (two > 0) EACH(line, 2) __builtin_prefetch(b + ahead.far + (two - 1) * PANEL + line * LINE, 0, 2);
-            add_crossed_words(rows, sum, a, 2 * two, b);
-            if (CROSSED_WORDS + two < WORD_GROUP) add_word(rows, sum, a, CROSSED_WORDS + two, b);
+        EACH(step, CROSSED_WORDS / 2) {
+            if (step < 2) EACH(line, 2) __builtin_prefetch(b + ahead.next_panel + step * PANEL + line * LINE);
+            if (step > 0) EACH(line, 2) __builtin_prefetch(b + ahead.next_product + (step - 1) * PANEL + line * LINE, 0, 2);
+            add_crossed_words(rows, sum, a, 2 * step, b);
+            if (CROSSED_WORDS + step < WORD_GROUP) add_word(rows, sum, a, CROSSED_WORDS + step, b);
         }
     for (int left = depth % WORD_GROUP; left > 0; left--, skip_words(rows, a, &b, 1)) add_word(rows, sum, a, 0, b);
 
@@ -76,7 +80,8 @@ INLINE void multiply_fixed_tile(const int rows, const product *p, int row, weigh
     }
 }
 
-// Takes the same operands as `multiply`, with a_step 1 and b_step PANEL. next_b is the next product's B.
+// Takes the same operands as `multiply`, with a_step 1 and b_step PANEL. Each line ends in its unit and its offset.
+// next_b is the next product's B, which is only prefetched.
 OUTLINE void multiply_fixed(const product *whole, const float *next_b) {
     const int tiles = parts(whole->rows, FIXED_ROWS), shortest = whole->rows / tiles, taller = whole->rows % tiles;
     product p = *whole;

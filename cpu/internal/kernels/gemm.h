@@ -63,7 +63,7 @@ INLINE void aim_at(product *p, element *result, ptrdiff_t row, bool add, bool fi
 #endif
 }
 
-// Leaves the bytes that each of that many tiles fetches.
+// Divides what p prefetches among that many tiles: p->next is then one tile's share.
 INLINE void share_upcoming(product *p, int tiles) {
     EACH(i, 2) if (p->next[i].bytes) p->next[i].bytes = (int)(p->next[i].bytes / LINE_BYTES + tiles - 1) / tiles * LINE_BYTES;
 }

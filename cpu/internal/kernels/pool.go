@@ -62,6 +62,7 @@ func (p *Pool) Workspace(ops []device.Op) int {
 	b := p.newBuilder(0)
 	b.sizing = true
 	for i := range ops {
+		// A run may end between two ops that fuse, so each op is sized both fused and alone, after the same previous op.
 		previous := b.previous
 		if i+1 < len(ops) && device.Fusable(ops[i], ops[i+1]) {
 			b.addOps(ops[i : i+2])

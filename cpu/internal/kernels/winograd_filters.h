@@ -55,12 +55,12 @@ INLINE void point_row(const bool strided, const int row, float *const taps[9], p
     transform_filter(strided, false, line, points);
 }
 
-// Completes a panel in fixed point: see fixed_product.h.
+// Writes the offset of each column of a panel in fixed point: see fixed_product.h.
 OUTLINE void write_offsets(float *panel, int words) {
     vec products[2] = {0};
     for (int group = 0; group + WORD_GROUP <= words; group += WORD_GROUP)
-        EACH(two, CROSSED_WORDS / 2) EACH(j, 2) {
-            const float *first = panel + (group + 2 * two) * PANEL + j * LANES;
+        EACH(step, CROSSED_WORDS / 2) EACH(j, 2) {
+            const float *first = panel + (group + 2 * step) * PANEL + j * LANES;
             products[j] = add_fixed_dots(products[j], load(first), load(first + PANEL));
         }
     EACH(j, 2) store(panel + (words + OFFSET_WORD) * PANEL + j * LANES, (vec)-(uvec)products[j]);
