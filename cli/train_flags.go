@@ -52,7 +52,7 @@ func (f *trainFlags) add(flags *pflag.FlagSet) {
 	v.add("warmup-steps", "steps of rising rate, on top of --warmup-epochs")
 	v.add("no-aug-epochs", "last epochs, with no mosaic or jitter and with the L1 loss")
 	v.add("l1", "when the L1 loss is added: in those epochs, or always")
-	v.add("schedule", "how the rate rises and falls: as upstream's does, or in straight lines to 0")
+	v.add("schedule", "how the rate rises and falls: as upstream's does, or in straight lines to 0; with muon, linear unless given")
 	v.add("optimizer", "the rule that moves the weights")
 	v.add("lr", "peak learning rate")
 	v.add("weight-decay", "on the convolutions' weights; with adamw or muon, 0.05 unless given")

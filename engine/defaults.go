@@ -74,8 +74,8 @@ func (s *Settings) setDefaults(shape models.Config, start *checkpoint.Weights) e
 	if !s.usesSGD() {
 		orDefault(&s.WeightDecay, 0.05)
 	}
-	if s.Optimizer == "muon" && s.Weights != "" {
-		s.MuonStep = cmp.Or(s.MuonStep, muonStepFromWeights)
+	if s.Optimizer == "muon" {
+		s.setMuonDefaults()
 	}
 	setting.SetDefaults(s)
 	if !s.usesSGD() {

@@ -40,6 +40,15 @@ func (s *Settings) adaptiveRate(batch int) float64 {
 	return twoDigits(muonRateShare * adamWRate(batch))
 }
 
+// setMuonDefaults sets those that do not depend on the dataset.
+func (s *Settings) setMuonDefaults() {
+	// Upstream's cosine spends the no-aug phase, where a short run learns the most, at 5% of the rate.
+	s.Schedule = cmp.Or(s.Schedule, "linear")
+	if s.Weights != "" {
+		s.MuonStep = cmp.Or(s.MuonStep, muonStepFromWeights)
+	}
+}
+
 // setMuonEMA fits the EMA to the run's length. Muon's steps do not shrink with the gradient, so its last weights are
 // noisy, and upstream's EMA averages over next to nothing in the first few thousand steps.
 func (r *Run) setMuonEMA() {

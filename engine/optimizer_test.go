@@ -15,21 +15,32 @@ func TestDefaultsFollowTheOptimizer(t *testing.T) {
 	type defaults struct {
 		rate, decay, ema float64
 		emaRamp          int
+		schedule         string
 	}
 	for optimizer, want := range map[string]defaults{
-		"sgd":   {0.00125, 0.0005, 0.9998, 2000},
-		"adamw": {0.001, 0.05, 0.9998, 2000},
-		"muon":  {0.01, 0.05, 0.98, 50}, // of 600 steps
+		"sgd":   {0.00125, 0.0005, 0.9998, 2000, "cosine"},
+		"adamw": {0.001, 0.05, 0.9998, 2000, "cosine"},
+		"muon":  {0.01, 0.05, 0.98, 50, "linear"}, // of 600 steps
 	} {
 		t.Run(optimizer, func(t *testing.T) {
 			r := setUpRun(t, Settings{
 				Data: dir, Val: new("none"), Model: "nano", Batch: 8, Epochs: 300, Optimizer: optimizer,
 				Hardware: hardware.Hardware{Device: "cpu"},
 			})
-			if got := (defaults{*r.LR, *r.WeightDecay, *r.EMA, r.EMARamp}); got != want {
+			if got := (defaults{*r.LR, *r.WeightDecay, *r.EMA, r.EMARamp, r.Schedule}); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
 		})
+	}
+}
+
+func TestMuonKeepsAGivenSchedule(t *testing.T) {
+	s, err := Settings{Data: "unread", Model: "nano", Optimizer: "muon", Schedule: "cosine"}.WithDefaults(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.Schedule != "cosine" {
+		t.Errorf("the schedule is %s", s.Schedule)
 	}
 }
 

@@ -82,6 +82,7 @@ type Settings struct {
 	// L1 says when the L1 loss is added: in those epochs, or always.
 	L1 string `setting:"fixed" default:"late" earlier:"late" choices:"late,always"`
 	// Schedule is how the rate rises and falls: as upstream's does, or in straight lines, to 0 at the end.
+	// With Muon the default is linear.
 	Schedule string `setting:"fixed" default:"cosine" earlier:"cosine" choices:"cosine,linear"`
 	// Optimizer is SGD with Nesterov momentum, AdamW or Muon.
 	Optimizer string `setting:"fixed" default:"sgd" earlier:"sgd" choices:"sgd,adamw,muon"`
