@@ -6,12 +6,19 @@ package kernels
 */
 import "C"
 
-import "goyolox/internal/device"
+import (
+	"cmp"
+	"slices"
+
+	"goyolox/internal/device"
+)
 
 const (
-	groupWeights   = 1 << 15 // for each thread, in a group of matrices
-	symmetricRows  = 32      // in a task of a symmetric product: the fewer, the less of it is above the diagonal
-	multipliedRows = 96      // of X, in a task of muon_multiply
+	// The weights for each thread in a group of matrices: what fits its cache, and what bounds the workspace.
+	usualGroupWeights, mostGroupWeights = 1 << 15, 1 << 17
+
+	symmetricRows  = 32 // in a task of a symmetric product: the fewer, the less of it is above the diagonal
+	multipliedRows = 96 // of X, in a task of muon_multiply
 )
 
 // muon updates op's matrices.
@@ -29,13 +36,16 @@ func (p *programBuilder) muon(op device.Update, o device.Muon) {
 }
 
 // muonGroups takes the matrices in groups that fit the threads' caches.
+// Threads that share a matrix pass it between their caches at every step. So matrices of like size go together,
+// as many for each thread, and a thread's share of the tasks is mostly whole matrices.
 func (p *programBuilder) muonGroups(op device.Update, o device.Muon, matrices []device.Matrix, orthogonalize func(*muonGroup)) {
+	slices.SortStableFunc(matrices, func(a, b device.Matrix) int { return cmp.Compare(muonWork(b), muonWork(a)) })
 	for len(matrices) > 0 {
 		p.sharedUsed = 0 // the last group's workspace is free
 		g := &muonGroup{programBuilder: p, verdict: address(op.Verdict)}
-		for weights := 0; len(matrices) > 0 && weights < p.threads*groupWeights; matrices = matrices[1:] {
+		for len(matrices) > 0 && !g.isFull() {
 			g.add(op, o, matrices[0])
-			weights += matrices[0].Count()
+			matrices = matrices[1:]
 		}
 		emit(p, C.KERNEL_muon_begin, len(g.matrices), g.matrices...)
 		orthogonalize(g)
@@ -43,12 +53,26 @@ func (p *programBuilder) muonGroups(op device.Update, o device.Muon, matrices []
 	}
 }
 
+// muonWork is about proportional to the time that a matrix's iteration takes.
+func muonWork(m device.Matrix) int {
+	_, width := m.Sides()
+	return m.Count() * width
+}
+
 // muonGroup is some matrices that go through the Newton-Schulz iteration together. A step has the tasks of all of them.
 type muonGroup struct {
 	*programBuilder
 	verdict  C.uint64_t
 	matrices []C.muon_args
+	weights  int
 	x        operand
+}
+
+func (g *muonGroup) isFull() bool {
+	if len(g.matrices)%g.threads == 0 {
+		return g.weights >= g.threads*usualGroupWeights
+	}
+	return g.weights >= g.threads*mostGroupWeights
 }
 
 // operand is the address of one of the iteration's values, for each matrix of a group.
@@ -59,6 +83,7 @@ func (g *muonGroup) add(op device.Update, o device.Muon, m device.Matrix) {
 	stride := tileStride(width)
 	x := g.shared(4 * length * stride)
 	g.needScratch(multipliedRows * stride)
+	g.weights += m.Count()
 	g.x = append(g.x, x)
 	g.matrices = append(g.matrices, C.muon_args{
 		update: updateArgs(op), first: C.ptrdiff_t(m.First), rows: C.int(m.Rows), columns: C.int(m.Columns),
